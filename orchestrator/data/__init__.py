@@ -1,0 +1,1 @@
+"""From the user's files to numbered rows and their splits."""

@@ -1,0 +1,1 @@
+"""The run folder and its append-only log. A run's state is the replay of that log."""

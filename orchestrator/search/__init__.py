@@ -1,0 +1,1 @@
+"""Choosing a remedy, running it as a study, and judging the result."""
