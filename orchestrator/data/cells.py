@@ -1,0 +1,123 @@
+"""One column's cells as an Arrow array: text from a text file, any type from other sources."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Includes every spelling that pandas.read_csv blanks, so that a file and its DataFrame agree.
+GAPS = frozenset(
+    {"", "NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "<NA>", "#NA", "#N/A", "#N/A N/A", "NaT", "None", "\\N"}
+    | {"NaN", "nan", "NAN", "-NaN", "-nan", "NULL", "null", "Null", "(null)", "1.#IND", "-1.#IND", "1.#QNAN"}
+    | {"-1.#QNAN", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+)
+# Among categories these may mean something; among numbers and dates they cannot.
+NUMBER_GAPS = GAPS | {"?", "-", "--", "–", "—", ".", "..", "na", "none", "NONE", "nil", "missing", "0000-00-00"}
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(cells.type == pa.string())
+
+
+def is_numeric(cells: pa.Array) -> bool:
+    kind = cells.type
+    return bool(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)
+    )
+
+
+def is_date(cells: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
+
+
+def written(value: Any) -> str:
+    """A typed value as a text file would hold it.
+
+    >>> written(3.0), written(2.5), written(True)
+    ('3', '2.5', 'True')
+    """
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return str(value)
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """The cells as text, with no spaces around them."""
+    if is_text(cells):
+        return pc.utf8_trim_whitespace(cells)
+    distinct = pc.unique(cells.drop_null())
+    if not len(distinct):
+        return pa.nulls(len(cells), pa.string())
+    spelt = pa.array([written(value) for value in distinct.to_pylist()], pa.string())
+    return spelt.take(pc.index_in(cells, distinct))
+
+
+def without(text: pa.Array, words: frozenset[str]) -> pa.Array:
+    """The text with these words made missing."""
+    found = pc.is_in(text, _word_list(words))
+    return pc.if_else(found, pa.scalar(None, pa.string()), text) if found.true_count else text
+
+
+def is_blank(cells: pa.Array) -> np.ndarray:
+    blank = pc.equal(as_text(cells), "").fill_null(True) if is_text(cells) else cells.is_null(nan_is_null=True)
+    return np.asarray(blank)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Which cells match in full. Missing cells do not."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def present(cells: pa.Array) -> np.ndarray:
+    return np.asarray(cells.is_valid())
+
+
+def to_pandas(text: pa.Array) -> Any:
+    return pd.array(text.cast(pa.large_string()), dtype="str")
+
+
+def from_pandas(values: pd.Series) -> pa.Array:
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # values of several types
+        cells = pa.array(values.astype(object).map(written, na_action="ignore"), pa.string(), from_pandas=True)
+    return simplified(cells)
+
+
+def simplified(cells: pa.Array) -> pa.Array:
+    """The cells in one piece, as text, numbers or dates."""
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return simplified(cells.dictionary_decode())
+    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return cells.cast(pa.string())
+    if pa.types.is_decimal(kind):
+        return cells.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_float16(kind):
+        return cells.cast(pa.float64())
+    if pa.types.is_duration(kind):
+        return pa.array(cells.to_pandas().dt.total_seconds(), from_pandas=True)
+    if is_text(cells) or is_numeric(cells) or is_date(cells):
+        return cells
+    return pa.array([None if value is None else written(value) for value in cells.to_pandas()], pa.string())
+
+
+def listed(values: Iterable[str], most: int = 3) -> str:
+    """A few values for a message."""
+    shown = [repr(value if len(value) <= 60 else value[:60] + "…") for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@cache
+def _word_list(words: frozenset[str]) -> pa.Array:
+    return pa.array(words, pa.string())

@@ -1,0 +1,159 @@
+"""CSV and its relatives, read as text in blocks."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.csv
+
+from ngauto.data.cells import listed
+from ngauto.data.decoding import find_encoding, find_separator, open_text
+from ngauto.data.header import TOP_ROWS, Expected, Top, find_top
+from ngauto.data.limits import MAX_CELL_BYTES, check_size
+from ngauto.data.margins import Columns, data_rows
+from ngauto.data.source import Source
+from ngauto.errors import InputError
+
+SAMPLE_CHARACTERS = 2**15
+BLOCK_CHARACTERS = 2**22
+LONGEST_BLOCK = 2**27
+END = "\x1eend"  # a row added to each block: it comes back as a row only if no quote is left open
+
+
+def open_delimited(path: Path, expected: Expected, configured_encoding: str | None) -> Source:
+    label, encoding = path.name, find_encoding(path, configured_encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_BLOCK))
+    with open_text(path, encoding) as file:
+        sample = _next_block(file, SAMPLE_CHARACTERS)
+        sample += _next_block(file, 1) if sample.count("\n") < 2 else ""
+        if "\0" in sample or sample.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!DOCTYPE", "<html")):
+            raise InputError(f"{label} is not a table in a known format: CSV, TSV, Parquet or a spreadsheet.")
+        if not sample.strip():
+            raise InputError(f"{label} is empty.")
+        try:
+            separator = find_separator(sample)
+        except duckdb.Error:
+            raise InputError(f"{label} cannot be split into columns. Check its separators and quotes.") from None
+    with open_text(path, encoding) as file:
+        reader = _reader(file, separator)
+        rows, lines = [], [0]
+        for row in islice(reader, TOP_ROWS):
+            check_size(label, 0, len(row))
+            rows.append(row)
+            lines.append(reader.line_num)
+            if len(rows) >= 12 and len(rows) * len(row) > 10_000:
+                break
+    top = find_top(rows, expected, label)
+    body = [row for row in rows[top.start :] if row]
+    if separator == "," and body and all(";" in "".join(row) for row in rows if row) and not top.header:
+        raise InputError(f"{label}: commas or semicolons could separate the columns. Add a row of column names.")
+    # Rows that all end in a separator have one field more than there are names.
+    fields = max(len(top.names), Counter(map(len, body)).most_common(1)[0][0] if body else 0)
+    notes: list[str] = []
+    if not encoding.startswith("utf") and not configured_encoding:
+        notes.append(f"{label} is not UTF-8 and is read as Windows-1252. If letters look wrong, set data.encoding.")
+    table = _TextTable(path, encoding, separator, top, lines[top.start], fields, notes)
+    cells = pa.array({cell for row in body for cell in row}, pa.string())
+    return Source(label, top.names, table.read, cells, notes, header=top.header, separator=separator)
+
+
+@dataclass(frozen=True)
+class _TextTable:
+    path: Path
+    encoding: str
+    separator: str
+    top: Top
+    lines_above: int
+    fields: int
+    notes: list[str]
+
+    def read(self, wanted: Sequence[int]) -> Iterator[tuple[int, Columns]]:
+        return data_rows(self._blocks(), self.top, wanted, self._note)
+
+    def _note(self, remark: str) -> None:
+        self.notes.append(f"{self.path.name}: {remark}")
+
+    def _blocks(self) -> Iterator[Columns]:
+        # Each column of each block has a fixed cost, so wide tables take larger blocks.
+        size = BLOCK_CHARACTERS * min(1 + self.fields // 400, 8)
+        with open_text(self.path, self.encoding) as file:
+            for _ in range(self.lines_above):
+                file.readline()
+            text = _next_block(file, size)
+            while True:
+                columns = self._parse(text)
+                more = _next_block(file, size)
+                if columns is not None:
+                    yield columns
+                    if not more:
+                        return
+                    text = more
+                elif more and len(text) < LONGEST_BLOCK:
+                    text += more
+                else:
+                    raise InputError(f'{self.path.name}: a cell opens with a quote (") that is never closed.')
+
+    def _parse(self, text: str) -> Columns | None:
+        """The columns, or None if the text ends inside a quoted cell."""
+        text = f"{text}\n{END}{self.separator * (self.fields - 1)}\n"
+        width = len(self.top.names)
+        columns = self._parse_regular(text)
+        if columns is None or any(spare.null_count < len(spare) for spare in columns[width:]):
+            columns = self._parse_ragged(text)
+        if not len(columns[0]) or columns[0][-1].as_py() != END:
+            return None
+        return [cells[:-1] for cells in columns[:width]]
+
+    def _parse_regular(self, text: str) -> Columns | None:
+        if '"' in text and f'{self.separator} "' in text:  # Arrow would keep these quotes as part of the cell
+            return None
+        names, encoded = [str(index) for index in range(self.fields)], text.encode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(encoded),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(encoded) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:  # rows of differing lengths
+            return None
+        return list(table.combine_chunks().to_batches()[0].columns)
+
+    def _parse_ragged(self, text: str) -> Columns:
+        width = len(self.top.names)
+        rows = [row for row in _reader(io.StringIO(text), self.separator) if len(row) > 1 or "".join(row).strip()]
+        for row in rows:
+            if len(row) > width and "".join(row[width:]).strip():
+                raise InputError(
+                    f"{self.path.name}: the row {listed([self.separator.join(row)])} has {len(row)} cells, but there "
+                    f"are {width} columns. Name every column, and put quotes around cells that hold {self.separator!r}."
+                )
+        if short := next((row for row in rows if 1 < len(row) < width and rows[-1][0] == END), None):
+            self._note(f"rows such as {listed([self.separator.join(short)])} end early; the rest is read as missing.")
+        padded = (row[:width] + [""] * (width - len(row)) for row in rows)
+        return [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*padded, strict=True)]
+
+
+def _reader(file: io.TextIOBase, separator: str) -> "csv.Reader":
+    return csv.reader(file, delimiter=separator, skipinitialspace=True)
+
+
+def _next_block(file: io.TextIOWrapper, size: int) -> str:
+    """Whole lines, if possible with every quote closed."""
+    lines = [file.read(size), file.readline(LONGEST_BLOCK)]
+    quotes, extra = sum(line.count('"') for line in lines if '"' in line), 0
+    while quotes % 2 and extra < MAX_CELL_BYTES and (line := file.readline(LONGEST_BLOCK)):
+        lines.append(line)
+        quotes, extra = quotes + line.count('"'), extra + len(line)
+    return "".join(lines)
