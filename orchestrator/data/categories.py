@@ -55,7 +55,7 @@ def parse_categories(cells: pa.Array, column: Column, where: str) -> pa.Array:
     if column.kind == "text":
         return text
     distinct = pc.unique(text)
-    spelt = pc.utf8_normalize(distinct, "NFC")
+    spelt = pc.replace_substring(pc.utf8_normalize(distinct, "NFC"), "\u00a0", " ")
     spelt = pc.replace_substring_regex(spelt, r"^(-?\d+)[.,]0$", r"\1")
     spelt = pc.if_else(matches(spelt, "(?i:true|false)"), pc.utf8_capitalize(spelt), spelt)
     if len(column.digits) == 1:

@@ -32,7 +32,9 @@ def open_delimited(path: Path, expected: Expected, configured_encoding: str | No
     with open_text(path, encoding) as file:
         sample = _next_block(file, SAMPLE_CHARACTERS)
         sample += _next_block(file, 1) if sample.count("\n") < 2 else ""
-        if "\0" in sample or sample.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!DOCTYPE", "<html")):
+        if "\0" in sample:
+            raise InputError(f"{label} holds NUL bytes, so it is not plain text. Save it as CSV, Parquet or .xlsx.")
+        if sample.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!DOCTYPE", "<html")):
             raise InputError(f"{label} is not a table in a known format: CSV, TSV, Parquet or a spreadsheet.")
         if not sample.strip():
             raise InputError(f"{label} is empty.")

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 from ngauto.data.cells import NUMBER_GAPS
 from ngauto.errors import InputError
@@ -48,13 +49,13 @@ def find_top(rows: Rows, expected: Expected, label: str) -> Top:
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         raise InputError(f"{label} is empty.")
-    known = [len(expected.names.intersection(map(clean_name, row))) if expected.names else 0 for row in rows[:30]]
-    if any(known) and expected.header is not False:
-        at, header = max(range(len(known)), key=lambda row: (known[row], filled[row])), True
+    if (at := _named_row(rows, expected.names)) is not None:
+        header = True
     else:
         # A title fills a cell or two, even where a spreadsheet has padded it with separators.
-        usual = sorted(filter(None, filled))[sum(map(bool, filled)) // 2]
-        at = next(row for row, count in enumerate(filled) if count > min(usual / 2, 2))
+        widths = [_width(row) for row in rows]
+        usual = median_low(filter(None, widths))
+        at = next(row for row, width in enumerate(widths) if width >= usual)
         if expected.header is not None:
             header = expected.header
         else:
@@ -66,8 +67,22 @@ def find_top(rows: Rows, expected: Expected, label: str) -> Top:
     return Top(names, header, sum(map(bool, filled[:at])), at + header)
 
 
+def _named_row(rows: Rows, names: frozenset[str]) -> int | None:
+    """The row with the most of the expected names."""
+    folded = {name.casefold() for name in names}
+    best, most, inside = None, (0, 0), 0
+    for index, row in enumerate(rows[: TOP_ROWS // 2]):
+        cells, width = set(row) - {""}, _width(row)
+        known = len(folded.intersection(clean_name(cell).casefold() for cell in cells))
+        # One match right below rows as wide as itself is a value that happens to equal a name.
+        if known > (inside >= width) and (known, len(cells)) > most:
+            best, most = index, (known, len(cells))
+        inside = max(inside, len(cells)) if cells else 0
+    return best
+
+
 def _width(row: Sequence[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(row) if cell), default=0)
+    return next((index for index in range(len(row), 0, -1) if row[index - 1]), 0)
 
 
 def _is_header(first: Sequence[str], below: Rows, label: str) -> bool:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ngauto.config import ColumnType
-from ngauto.data.categories import SAMPLE, describe_categories, is_free_text
+from ngauto.data.categories import describe_categories, is_free_text
 from ngauto.data.cells import GAPS, NUMBER_GAPS, as_text, counted, is_date, is_numeric, listed, matches, without
 from ngauto.data.dates import DATE, parse_dates, shown_order
 from ngauto.data.numerals import Parsed, are_codes, parse_numbers, spells_booleans
@@ -13,6 +13,7 @@ from ngauto.data.schema import Column
 from ngauto.data.source import Source
 from ngauto.errors import InputError
 
+SAMPLE = 500
 FEW_VALUES = 10  # up to here, numbers mixed with words ("1", "2", "3+") are plausible categories
 FEW_WORDS = 3
 RARE = 0.05
@@ -61,7 +62,11 @@ def _measure(
     ):
         # Another answer in a later table is an unseen category, not a broken number.
         return Column(name=name, kind="number", boolean=True, lenient=True)
-    if declared is None and not is_numeric(cells) and not _mostly(cells, r"[^\pL]*\d[^\pL]*(?:[eE][+-]?\d+)?", 0.2):
+    if (
+        declared is None
+        and not is_numeric(cells)
+        and not _mostly(cells, r"[^A-Za-z]*\d[^A-Za-z]*(?:[eE][+-]?\d+)?", 0.2)
+    ):
         return None
     parsed = parse_numbers(cells, source.decimal, where)
     if declared is None and are_codes(cells, parsed.values):
@@ -77,7 +82,8 @@ def _could_be_dates(cells: pa.Array, where: str) -> bool:
 def _mostly(cells: pa.Array, pattern: str, share: float = 0.5) -> bool:
     filled = cells.drop_null()
     sample = without(as_text(filled[:: max(1, len(filled) // SAMPLE)]), NUMBER_GAPS).drop_null()
-    return bool(matches(sample, pattern).sum() > share * len(sample))
+    # Most text has no digits, and compiling a long pattern for each column adds up.
+    return all(matches(sample, it).sum() > share * len(sample) for it in (r".*\d.*", pattern))
 
 
 def _with_strays(column: Column, parsed: Parsed, declared: ColumnType | None, source: Source) -> Column | None:
@@ -96,7 +102,7 @@ def _with_strays(column: Column, parsed: Parsed, declared: ColumnType | None, so
         return column.but(lenient=True)
     if len(np.unique(read)) <= FEW_VALUES and not (read.dtype.kind == "M" and share <= RARE):
         return None
-    if len(words) <= FEW_WORDS and not matches(words, r".*\d.*").any():
+    if len(words) <= FEW_WORDS and not matches(words, r".*\pN.*").any():
         source.notes.append(f"{found}, read as missing.")
         return column.but(gaps=tuple(words.to_pylist()))
     choice = f'data.types = {{ "{column.name}" = "{column.kind}" }}'

@@ -12,7 +12,7 @@ from ngauto.errors import InputError
 
 
 class LabelledRows:
-    """With no target's name, every row that is not empty counts."""
+    """With no target's name, every row counts."""
 
     def __init__(self, source: Source, target: str | None) -> None:
         self.source = source

@@ -93,7 +93,7 @@ def shown_mark(text: pa.Array) -> Mark | None:
 
 def are_codes(cells: pa.Array, values: np.ndarray) -> bool:
     """Whether whole numbers would lose something as floats: leading zeros, or digits beyond the 15th."""
-    if not len(values) or values[0] % 1 > 0:
+    if not len(values) or float(values[0]) % 1 > 0:
         return False
     if abs(values[0]) > 2**53:
         return bool(pa.types.is_integer(cells.type) or (is_text(cells) and _all_digits(cells)))
@@ -104,7 +104,8 @@ def are_codes(cells: pa.Array, values: np.ndarray) -> bool:
     edges = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
     letters = np.frombuffer(data, np.uint8)
     starts = edges[:-1][edges[1:] - edges[:-1] > 1]
-    suspect = (letters.take(starts) <= ord("0")) & (letters.take(starts + 1) >= ord("0")) & (letters.take(starts) != 45)
+    first, second = letters.take(starts), letters.take(starts + 1)
+    suspect = ((first == ord("0")) | (first == ord(" "))) & (second >= ord("0"))
     return bool(suspect.any() and matches(as_text(cells), r"0\d+").any() and _all_digits(cells))
 
 
@@ -128,6 +129,8 @@ def _undressed(text: pa.Array) -> pa.Array:
 
 def _cast(text: pa.Array) -> np.ndarray | None:
     try:
+        if len(text) > 4_096:  # a cast that fails still visits every cell, and slowly
+            _floats(text[:16])
         return _floats(text)
     except pa.ArrowInvalid:
         return None

@@ -110,9 +110,15 @@ def match_columns(source: Source, schema: Schema, names: Sequence[str]) -> None:
                 f"by position: give {len(schema.positions)}, or {len(features)} without the target."
             )
         source.names = layouts[len(source.names)]
+    wanted = set(names)
+    if absent := {name.casefold(): name for name in wanted.difference(source.names)}:
+        renamed = [name if name in wanted else absent.get(name.casefold(), name) for name in source.names]
+        if respelt := [old for old, new in zip(source.names, renamed, strict=True) if old != new]:
+            source.notes.append(f"{source.label}: letter case is ignored to match the columns {listed(respelt)}.")
+        source.names = renamed
     known = set(source.names)
     if missing := [name for name in names if name not in known]:
-        spare = [name for name in source.names if name not in set(names)] or source.names
+        spare = [name for name in source.names if name not in wanted] or source.names
         raise InputError(f"{source.label} has no column {listed(missing, 10)}. {did_you_mean(missing[0], spare)}")
     refuse_repeats(source, names)
 

@@ -36,7 +36,8 @@ def read_first(data: DataConfig, base: Path) -> Table:
     reading = Reading(**{key: getattr(data, key) for key in Reading.model_fields})
     named = [data.target, data.group, data.time, data.weight, *data.ignore, *data.types]
     # With a target by position, other names may be the ones given to a file with no header.
-    names = [clean_name(name) for name in named if isinstance(name, str) and isinstance(data.target, str)]
+    has_header = data.header or (data.header is None and isinstance(data.target, str))
+    names = [clean_name(name) for name in named if isinstance(name, str) and has_header]
     expected = Expected(frozenset(names), data.header)
     with opened(locate(data.train, base, "data.train"), "data.train", expected, reading) as source:
         source.decimal = usual_mark(source, data.decimal)

@@ -107,7 +107,7 @@ def _spelling(label: str) -> str:
     """Alike for labels that are one class even within one file: 1 and 1.0, TRUE and True."""
     if label.lower() in ("true", "false"):
         return label.lower()
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", label))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label))
 
 
 def _meaning(label: str) -> str | Decimal:
@@ -141,6 +141,14 @@ def _count_classes(tables: Sequence[Table], where: str, *, guessed: bool) -> Cou
             f"{where} has {len(counts):,} different values in {counts.total():,} rows ({listed(counts)}), too many "
             'for classes. Check data.target, or set data.task = "multiclass".'
         )
+    alike: dict[str, str] = {}
+    for label in counts if guessed else ():
+        # Single letters in both cases are classes of their own, as in handwriting data.
+        if len(label) > 1 and (other := alike.setdefault(label.casefold().rstrip("."), label)) != label:
+            raise InputError(
+                f"{where} has both {other!r} and {label!r}. Spell them alike if they are one class, "
+                "or set data.task to keep them apart."
+            )
     return counts
 
 
