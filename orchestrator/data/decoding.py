@@ -8,6 +8,7 @@ import lzma
 import tempfile
 import zipfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from ngauto.errors import InputError
 ENCODING_SAMPLE = 2**22
 SNIFF = """
     select Delimiter from sniff_csv(
-        ?, all_varchar = true, header = false, null_padding = true, strict_mode = false,
+        ?, all_varchar = true, header = false, ignore_errors = true,
         quote = '"', escape = '"', comment = '', max_line_size = 16777216
     )
 """
@@ -44,7 +45,8 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
 
 
 def open_bytes(path: Path) -> Any:
-    return OPENERS.get(path.suffix.lower(), lambda plain: plain.open("rb"))(path)
+    opener = OPENERS.get(path.suffix.lower())
+    return opener(path) if opener else path.open("rb")
 
 
 def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
@@ -75,7 +77,14 @@ def find_encoding(path: Path, configured: str | None) -> str:
 
 
 def find_separator(sample: str) -> str:
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+    """The sample must start with the table's first row: DuckDB would fit the separator to a title."""
+    with tempfile.TemporaryDirectory() as folder, _database().cursor() as database:
         file = Path(folder, "sample.csv")
         file.write_text(sample, encoding="utf-8")
         return str(database.execute(SNIFF, [str(file)]).fetchall()[0][0])
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    # Starting one takes longer than reading a small file.
+    return duckdb.connect(config={"threads": 1})

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -14,34 +16,33 @@ import pyarrow.csv
 
 from ngauto.data.cells import listed
 from ngauto.data.decoding import find_encoding, find_separator, open_text
-from ngauto.data.header import TOP_ROWS, Expected, Top, find_top
+from ngauto.data.header import TOP_ROWS, Expected, Top, clean_name, find_top
 from ngauto.data.limits import MAX_CELL_BYTES, check_size
 from ngauto.data.margins import Columns, data_rows
+from ngauto.data.schema import Reading
 from ngauto.data.source import Source
 from ngauto.errors import InputError
 
-SAMPLE_CHARACTERS = 2**15
 BLOCK_CHARACTERS = 2**22
 LONGEST_BLOCK = 2**27
 END = "\x1eend"  # a row added to each block: it comes back as a row only if no quote is left open
 
 
-def open_delimited(path: Path, expected: Expected, configured_encoding: str | None) -> Source:
-    label, encoding = path.name, find_encoding(path, configured_encoding)
+def open_delimited(path: Path, expected: Expected, reading: Reading) -> Source:
+    label, encoding = path.name, find_encoding(path, reading.encoding)
     csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_BLOCK))
     with open_text(path, encoding) as file:
-        sample = _next_block(file, SAMPLE_CHARACTERS)
-        sample += _next_block(file, 1) if sample.count("\n") < 2 else ""
-        if "\0" in sample:
-            raise InputError(f"{label} holds NUL bytes, so it is not plain text. Save it as CSV, Parquet or .xlsx.")
-        if sample.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!DOCTYPE", "<html")):
-            raise InputError(f"{label} is not a table in a known format: CSV, TSV, Parquet or a spreadsheet.")
-        if not sample.strip():
-            raise InputError(f"{label} is empty.")
-        try:
-            separator = find_separator(sample)
-        except duckdb.Error:
-            raise InputError(f"{label} cannot be split into columns. Check its separators and quotes.") from None
+        sample = _first_rows(file, expected, reading)
+    if "\0" in sample:
+        raise InputError(f"{label} holds NUL bytes, so it is not plain text. Save it as CSV, Parquet or .xlsx.")
+    if sample.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!DOCTYPE", "<html")):
+        raise InputError(f"{label} is not a table in a known format: CSV, TSV, Parquet or a spreadsheet.")
+    if not sample.strip():
+        raise InputError(f"{label} is empty.")
+    try:
+        separator = find_separator(sample)
+    except duckdb.Error:
+        raise InputError(f"{label} cannot be split into columns. Check its separators and quotes.") from None
     with open_text(path, encoding) as file:
         reader = _reader(file, separator)
         rows, lines = [], [0]
@@ -53,16 +54,34 @@ def open_delimited(path: Path, expected: Expected, configured_encoding: str | No
                 break
     top = find_top(rows, expected, label)
     body = [row for row in rows[top.start :] if row]
-    if separator == "," and body and all(";" in "".join(row) for row in rows if row) and not top.header:
-        raise InputError(f"{label}: commas or semicolons could separate the columns. Add a row of column names.")
+    table_rows = ["".join(row) for row in rows[top.start - top.header :] if row]
+    if separator == "," and any(all(other in row for row in table_rows) for other in ";\t"):
+        raise InputError(
+            f"{label}: every row has commas and also semicolons or tabs, and either could separate the columns. "
+            'Set data.decimal = "," if the commas are decimal marks, or remove any title above the table.'
+        )
     # Rows that all end in a separator have one field more than there are names.
     fields = max(len(top.names), Counter(map(len, body)).most_common(1)[0][0] if body else 0)
     notes: list[str] = []
-    if not encoding.startswith("utf") and not configured_encoding:
+    if not encoding.startswith("utf") and not reading.encoding:
         notes.append(f"{label} is not UTF-8 and is read as Windows-1252. If letters look wrong, set data.encoding.")
     table = _TextTable(path, encoding, separator, top, lines[top.start], fields, notes)
     cells = pa.array({cell for row in body for cell in row}, pa.string())
     return Source(label, top.names, table.read, cells, notes, header=top.header, separator=separator)
+
+
+def _first_rows(file: io.TextIOWrapper, expected: Expected, reading: Reading) -> str:
+    """The table's first two rows, without any title above them."""
+    names = {name.casefold() for name in expected.names}
+    rows: list[str] = []
+    while len(rows) < TOP_ROWS // 2 and (row := _next_block(file, 0)):
+        if names.intersection(clean_name(word).casefold() for word in set(re.split(r'[,;\t|"]', row))):
+            return row + _next_block(file, 0)
+        rows.append(row)
+    # With no name to go by, a title is what stands above an empty line or has nothing to split.
+    below = max((at for at, row in enumerate(rows[:6][:-1]) if not row.strip()), default=-1) + 1
+    sample = "".join(([row for row in rows[below:] if re.search(r"[,;\t|]", row)] or rows)[:2])
+    return re.sub(r"(?<=\d),(?=\d)", ".", sample) if reading.decimal == "," else sample
 
 
 @dataclass(frozen=True)
@@ -147,7 +166,7 @@ class _TextTable:
         return [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*padded, strict=True)]
 
 
-def _reader(file: io.TextIOBase, separator: str) -> "csv.Reader":
+def _reader(file: Iterable[str], separator: str) -> Any:
     return csv.reader(file, delimiter=separator, skipinitialspace=True)
 
 

@@ -95,7 +95,7 @@ def are_codes(cells: pa.Array, values: np.ndarray) -> bool:
     """Whether whole numbers would lose something as floats: leading zeros, or digits beyond the 15th."""
     if not len(values) or float(values[0]) % 1 > 0:
         return False
-    if abs(values[0]) > 2**53:
+    if abs(values[0]) >= 2**53:
         return bool(pa.types.is_integer(cells.type) or (is_text(cells) and _all_digits(cells)))
     if not is_text(cells) or cells.null_count == len(cells):
         return False

@@ -76,7 +76,7 @@ def _open(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Rea
         return open_sheet(table, expected, reading.sheet)
     from ngauto.data.delimited import open_delimited  # DuckDB is slow to import
 
-    return open_delimited(table, expected, reading.encoding)
+    return open_delimited(table, expected, reading)
 
 
 def usual_mark(source: Source, configured: Mark | None, trained: Schema | None = None) -> Mark | None:

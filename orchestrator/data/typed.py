@@ -84,7 +84,7 @@ def _choose_sheet(path: Path, expected: Expected, configured: str | None) -> tup
                 raise InputError(
                     f"data.sheet: {path.name} has no sheet {configured!r}. {did_you_mean(configured, names)}"
                 )
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names}
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a spreadsheet: {error}.") from None
     filled = {name: rows for name, rows in sheets.items() if rows}
