@@ -56,7 +56,8 @@ def parse_dates(cells: pa.Array, day_first: bool | None, where: str) -> Parsed:
     rest = np.isnat(values) & present(shaped)
     # The general parser would swap an impossible month with the day.
     rest &= ~matches(shaped, r"\d{4}[./-](?:1[3-9]|[2-9]\d).*|\d+")
-    values[rest] = _times(shaped.filter(rest), "mixed")
+    # It would also take GMT+2 for two hours behind.
+    values[rest] = _times(pc.replace_substring_regex(shaped.filter(rest), "(?:GMT|UTC)([+-])", r"\1"), "mixed")
     values = values[np.asarray(pc.index_in(text, distinct))]
     return Parsed(values, text.filter(np.isnat(values) & present(text)))
 

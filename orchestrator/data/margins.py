@@ -73,7 +73,9 @@ def _end(columns: Columns, note: Callable[[str], None]) -> int:
 
 def _is_footnote(cell: str, columns: Columns, row: int) -> bool:
     """A phrase alone in its row, under a column that holds no phrases."""
-    if " " not in cell or not _empty_rows([cells[row : row + 1] for cells in columns[1:]]).all():
+    if (": " not in cell and cell.count(" ") < 2) or not _empty_rows(
+        [cells[row : row + 1] for cells in columns[1:]]
+    ).all():
         return False
     above = columns[0][:row].filter(~_empty_rows(columns[1:])[:row])
     spaces = pc.max(pc.count_substring(as_text(above), " ")).as_py()

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ngauto import usercode
-from ngauto.data.cells import listed
+from ngauto.data.cells import listed, matches
 from ngauto.data.header import Expected
 from ngauto.data.limits import check_size
 from ngauto.data.numerals import shown_mark
@@ -87,12 +87,17 @@ def usual_mark(source: Source, configured: Mark | None, trained: Schema | None =
         return shown
     if trained and trained.separator == source.separator and trained.decimal:
         return trained.decimal
+    unclear = source.sample.filter(matches(source.sample, r"\D*\d{1,3},\d{3}\D*"))
     if source.separator == ",":
+        if len(unclear):
+            source.notes.append(
+                f"{source.label}: the comma in {unclear[0].as_py()!r} is read as a thousands separator."
+            )
         return "."
     if configured or source.separator == ";":
         return configured
-    # Programs write tabs and 1.234; 1,234 with nothing to explain it is left undecided.
-    return None if any("," in cell for cell in source.sample.drop_null().to_pylist() if cell[-3:].isdigit()) else "."
+    # Programs write 1.234 with a decimal point; 1,234 with nothing to explain it is left undecided.
+    return None if len(unclear) else "."
 
 
 def expected_of(schema: Schema, names: Sequence[str]) -> Expected:

@@ -129,6 +129,7 @@ def _count_classes(tables: Sequence[Table], where: str, *, guessed: bool) -> Cou
     for table in tables:
         tally = pc.value_counts(as_text(_cells(table)))
         _check_count(len(tally), where)
+        tally = tally.sort("descending", by="counts")  # a class is named by its commonest spelling
         earlier = list(counts)
         known = _Classes(earlier)
         spelt: dict[str, str] = {}

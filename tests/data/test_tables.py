@@ -169,6 +169,7 @@ def test_codes_and_words_stay_as_written(column, cells):
         ["2024-03-04", "2024-12-31 18:30"],
         ["2024/3/4", "2024/12/31 18:30:00"],
         ["2024-03-04T01:00:00+01:00", "2024-12-31T18:30:00Z"],
+        ["2024-03-04 02:00 GMT+2", "2024-12-31 18:30 UTC"],
         ["04/03/2024", "31/12/2024 18:30"],
         ["3/4/24", "12/31/24 6:30 PM"],
         ["04.03.2024", "31.12.2024 18:30"],
@@ -197,6 +198,7 @@ def test_an_ambiguous_mark_needs_the_key_or_another_column(read):
     with pytest.raises(InputError, match=r"'1\.234'.*data\.decimal"):
         read("x;y\n1.234;a\n987;b\n")
     assert read("x;y\n1.234;a\n987;b\n", decimal=",").frame.x.tolist() == [1234, 987]
+    assert "thousands separator" in read('x,y\n"1,234",a\n987,b\n').notes[0]
     assert read("x;z;y\n1.234;0,5;a\n987;1;b\n").frame.x.tolist() == [1234, 987]
 
 

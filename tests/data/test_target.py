@@ -47,6 +47,10 @@ def test_the_positive_class_is_the_configured_or_the_rarer_one():
     assert infer(["TRUE", "TRUE", "FALSE"], positive=True).classes == ("FALSE", "TRUE")
 
 
+def test_spellings_of_one_class_merge_under_the_commonest():
+    assert infer(["1.0", "1", "1", "0"]).classes == ("1", "0")
+
+
 def test_classes_sort_naturally_and_may_come_from_dev():
     assert infer(["c10", "c10"], ["c2", "c1"]).classes == ("c1", "c2", "c10")
 
