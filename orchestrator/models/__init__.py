@@ -1,0 +1,16 @@
+"""Model families, in the order that `architecture` tries them."""
+
+from ngauto.models.anomaly import Anomaly
+from ngauto.models.base import Family
+from ngauto.models.extra_trees import ExtraTrees
+from ngauto.models.kernel import KernelRidge
+from ngauto.models.lightgbm import LightGBM
+from ngauto.models.linear import Linear
+from ngauto.models.low_rank import LowRank
+from ngauto.models.mlp import MLP
+from ngauto.models.svm import SVM
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (LightGBM(), Linear(), LowRank(), KernelRidge(), MLP(), ExtraTrees(), Anomaly(), SVM())
+}

@@ -1,0 +1,3 @@
+from ngauto.cli import main
+
+main()

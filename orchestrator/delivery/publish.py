@@ -1,0 +1,75 @@
+"""Puts a run's champion where `predict` finds it."""
+
+import io
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from ngauto.data.dataset import Dataset, narrowed
+from ngauto.delivery.manifest import NAME, Manifest, Part, library_versions
+from ngauto.record.folder import replace_file
+from ngauto.search.lab import Lab
+
+
+def manifest_for(dataset: Dataset, folder: Path, parts: list[Part], cut: float) -> Manifest:
+    rows_file = f"rows-{sha256(dataset.contents).hexdigest()[:12]}.npy"
+    if not (folder / "models" / rows_file).exists():
+        content = io.BytesIO()
+        np.save(content, dataset.contents)
+        replace_file(folder / "models" / rows_file, content.getvalue())
+    return Manifest(
+        versions=library_versions(),
+        columns=narrowed(dataset.schema, dataset.layout),
+        layout=dataset.layout,
+        target=dataset.target,
+        cut=cut,
+        parts=tuple(parts),
+        hashes=dataset.hashes,
+        rows_file=rows_file,
+    )
+
+
+def store_model(folder: Path, model: bytes) -> str:
+    """Named by content, so that it never overwrites a file that the published model needs."""
+    name = f"final-{sha256(model).hexdigest()[:12]}.pkl"
+    replace_file(folder / "models" / name, model)
+    return name
+
+
+def publish_champion(lab: Lab, refitted: Mapping[str, bytes] | None = None) -> Manifest:
+    """Each member is its refitted model where there is one, and else its fold models."""
+    champion, parts, folder = lab.history.champion, [], lab.folder.path
+    for member in champion.members:
+        trial, final = lab.bench.evidence.trial(member.recipe), (refitted or {}).get(member.recipe.key)
+        files = [store_model(folder, final)] if final else [path.name for path in lab.store.model_files(trial)]
+        settled = lab.bench.costs.settled(trial)
+        parts.append(
+            Part(
+                recipe=member.recipe,
+                settled=settled,
+                weight=member.weight,
+                calibration=trial.calibration,
+                files=tuple(files),
+            )
+        )
+    manifest = manifest_for(
+        lab.dataset, folder, parts, lab.setup.metric.default_cut if champion.cut is None else champion.cut
+    )
+    manifest.publish(folder)
+    lab.prune(manifest.files)
+    return manifest
+
+
+def keep_tidy(lab: Lab) -> None:
+    """Publishes the champion unless that is done, and deletes the trials' files that are no longer needed."""
+    published = Manifest.read(lab.folder.path) if (lab.folder.path / NAME).exists() else None
+    champion = lab.history.champion
+    same = published and [(part.recipe, part.weight) for part in published.parts] == [
+        (one.recipe, one.weight) for one in champion.members
+    ]
+    if published and same and champion.cut in (None, published.cut):
+        lab.prune(published.files)
+    else:
+        publish_champion(lab)

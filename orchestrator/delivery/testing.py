@@ -1,0 +1,61 @@
+"""The one look at the test rows."""
+
+import math
+
+import numpy as np
+
+from ngauto.arrays import Scores
+from ngauto.data.split import truth_of
+from ngauto.diagnosis.errors import class_scores
+from ngauto.diagnosis.findings import Interval
+from ngauto.metrics.base import Metric
+from ngauto.metrics.estimate import Estimate, Truth
+from ngauto.metrics.scores import labels
+from ngauto.record.events import TestScore
+from ngauto.search.lab import Lab
+
+TEST_PERIOD = 4
+
+
+def open_test(
+    lab: Lab, delivered: Scores, start: Scores | None, *, before_refit: bool
+) -> tuple[TestScore, Estimate] | None:
+    """None where the test rows cannot give the metric, as when they hold one class."""
+    metric, history, classes = lab.setup.metric, lab.history, lab.dataset.target.classes
+    truth = truth_of(lab.dataset, lab.setup.parts.test, TEST_PERIOD)
+    constant = lab.bench.evidence.constant(truth)
+    if classes and (truth.y < 0).any():  # a class that only the test file has is always missed
+        truth, classes = (
+            Truth(np.where(truth.y < 0, len(classes), truth.y), truth.weight, truth.block),
+            (*classes, "(unseen)"),
+        )
+        delivered, constant, start = _widened(delivered), _widened(constant), None if start is None else _widened(start)
+    cut = metric.default_cut if history.champion.cut is None else history.champion.cut
+    loss = metric.estimate(truth, delivered, cut)
+    if not math.isfinite(loss.value):
+        return None
+    first = None if start is None else metric.estimate(truth, start, history.start.champion.cut)
+    score = TestScore(
+        **shown_interval(metric, loss).model_dump(),
+        rows=len(truth),
+        scored="recipe before its refit" if before_refit else "delivered model",
+        start=shown_interval(metric, first) if first else None,
+        gain=_interval(first - loss) if first else None,
+        beats_constant=(metric.estimate(truth, constant) - loss).interval()[0] > 0,
+        classes=class_scores(truth, labels(delivered, cut), classes) if classes else (),
+    )
+    return score, loss
+
+
+def shown_interval(metric: Metric, loss: Estimate) -> Interval:
+    low, high = sorted(map(metric.shown, metric.interval(loss)))
+    return Interval(value=metric.shown(loss.value), low=low, high=high)
+
+
+def _interval(estimate: Estimate) -> Interval:
+    low, high = estimate.interval()
+    return Interval(value=estimate.value, low=low, high=high)
+
+
+def _widened(scores: Scores) -> Scores:
+    return np.column_stack([scores, scores.max(axis=1) - 14])

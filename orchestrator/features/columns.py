@@ -1,0 +1,147 @@
+"""Steps that add or remove columns. Each is fitted on a sample, and then maps rows to rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import PolynomialFeatures
+
+from ngauto.arrays import Array, Index
+from ngauto.data.rows import Rows, Sample
+from ngauto.features.scaling import Scaler
+from ngauto.features.survey import survey, target_columns
+
+Step = Callable[[Rows], Rows]
+OPERATIONS: list[Callable[[Array, Array], Array]] = [np.divide, np.subtract, np.multiply, np.add]
+PAIRED_COLUMNS = 10
+MOST_COMPONENTS = 200
+
+
+class Keep:
+    """The share of the columns that matter most."""
+
+    def __init__(self, sample: Sample, share: float) -> None:
+        order = np.argsort(-survey(sample).importance, kind="stable")
+        self.columns = np.sort(order[: math.ceil(share * len(order))])
+
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.only(self.columns)
+
+
+class Derived:
+    """The ratios, differences, products and sums of two columns that best explain what a small model missed."""
+
+    def __init__(self, sample: Sample, count: int) -> None:
+        found = survey(sample)
+        leading = sorted(sample.rows.numeric, key=lambda column: -found.importance[column])[:PAIRED_COLUMNS]
+        pairs = [(operation, a, b) for a, b in combinations(leading, 2) for operation in OPERATIONS]
+        gains = [_explained(found.residuals, _derive(found.sample.rows.x, *pair)) for pair in pairs]
+        self.pairs = [pairs[place] for place in np.argsort(gains, kind="stable")[::-1][:count]]
+
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.plus(np.column_stack([_derive(rows.x, *pair) for pair in self.pairs])) if self.pairs else rows
+
+
+def _derive(x: Array, operation: Callable[[Array, Array], Array], a: int, b: int) -> Array:
+    with np.errstate(all="ignore"):
+        return operation(x[:, a], x[:, b])
+
+
+def _explained(residuals: Array, column: Array) -> float:
+    edges = np.sort(column)[:: max(len(column) // 8, 1)][1:]
+    bins = np.searchsorted(edges, column)
+    sizes = np.bincount(bins)
+    return sum(float((np.bincount(bins, residual) ** 2 / (sizes + 20)).sum()) for residual in residuals.T)
+
+
+def repeated_columns(rows: Rows, fewest: int = 8) -> Index:
+    """Columns with many values that each recur: large categories, and whole numbers that may be codes."""
+    ordered = np.sort(rows.x[:20_000, rows.joint :][:, :200], axis=0)
+    distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
+    whole = np.nansum(ordered % 1, axis=0) == 0
+    found = np.flatnonzero(whole & (distinct >= fewest) & (distinct * 3 <= len(ordered)))
+    return found[np.argsort(-distinct[found], kind="stable")][:12] + rows.joint
+
+
+class TargetMeans:
+    """The shrunken mean target of each value of a repeated column."""
+
+    def __init__(self, sample: Sample, columns: Index) -> None:
+        targets = target_columns(sample.y, most=3)
+        centred = (targets - np.average(targets, axis=0, weights=sample.weight)) * sample.weight[:, None]
+        self.tables = {}
+        for column in columns:
+            values, code = np.unique(np.nan_to_num(sample.rows.x[:, column], nan=-1), return_inverse=True)
+            sums = np.column_stack([np.bincount(code, part) for part in centred.T])
+            self.tables[column] = values, sums / (np.bincount(code, sample.weight) + 8)[:, None]
+
+    def columns(self, x: Array) -> Array:
+        found = [np.empty((len(x), 0))]
+        for column, (values, means) in self.tables.items():
+            cells = np.nan_to_num(x[:, column], nan=-1)
+            place = np.searchsorted(values, cells).clip(max=len(values) - 1)
+            found.append(means[place] * (values[place] == cells)[:, None])
+        return np.hstack(found)
+
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.plus(self.columns(rows.x))
+
+    def cross_fitted(self, sample: Sample) -> Rows:
+        """For the training rows themselves, which must not see their own targets, nor their group's."""
+        added, fold = self.columns(sample.rows.x), sample.unit % 5
+        for number in np.unique(fold) if np.ptp(fold) else ():
+            others = TargetMeans(sample.take(np.flatnonzero(fold != number)), np.array(list(self.tables), dtype=int))
+            own = others.columns(sample.rows.x[fold == number])
+            added[fold == number] = own if own.shape[1] == added.shape[1] else 0
+        return sample.rows.plus(added)
+
+
+class Clusters:
+    """Distances to k-means centres."""
+
+    def __init__(self, sample: Sample, count: int, seed: int) -> None:
+        self.scaler = Scaler(sample.rows, "soft")
+        dense = self.scaler(sample.at_most(4000).rows)
+        self.means = KMeans(min(count, len(dense)), n_init=3, max_iter=30, random_state=seed).fit(dense)
+
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.plus(self.means.transform(self.scaler(rows)))
+
+
+class Polynomial:
+    """Powers and products of the numeric columns."""
+
+    def __init__(self, sample: Sample, degree: int) -> None:
+        self.numeric = sample.rows.numeric
+        numbers = sample.rows.only(self.numeric)
+        self.scaler = Scaler(numbers)
+        self.powers = PolynomialFeatures((2, degree), include_bias=False).fit(self._scaled(numbers)[:1])
+
+    def _scaled(self, numbers: Rows) -> Array:
+        return self.scaler(numbers)[:, : max(len(self.numeric), 1)]
+
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.plus(self.powers.transform(self._scaled(rows.only(self.numeric))))
+
+
+def polynomial_terms(columns: int, degree: int) -> int:
+    return math.comb(columns + degree, degree) - 1 - columns
+
+
+class Components:
+    """The principal components that hold this share of the variance."""
+
+    def __init__(self, sample: Sample, share: float, seed: int) -> None:
+        self.scaler = Scaler(sample.rows)
+        dense = self.scaler(sample.at_most(5000).rows)
+        pca = PCA(min(MOST_COMPONENTS, *dense.shape), svd_solver="randomized", iterated_power=2, random_state=seed)
+        count = int(np.searchsorted(pca.fit(dense).explained_variance_ratio_.cumsum(), share)) + 1
+        self.axes = pca.components_[:count].T
+
+    def __call__(self, rows: Rows) -> Rows:
+        x = self.scaler(rows) @ self.axes
+        return replace(rows, x=x, levels=np.zeros(x.shape[1], dtype=np.int64), joint=x.shape[1])

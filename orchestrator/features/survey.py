@@ -1,0 +1,58 @@
+"""A quick, small boosted model that tells which columns matter and what it failed to explain."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+
+import lightgbm
+import numpy as np
+
+from ngauto.arrays import Array
+from ngauto.data.rows import Sample
+
+MOST_CELLS = 400_000
+MOST_ROWS = 6000
+_remembered: dict[bytes, "Survey"] = {}  # many trials survey the same fold
+
+
+@dataclass(frozen=True)
+class Survey:
+    sample: Sample
+    importance: Array  # of each column; the sum is 1
+    residuals: Array  # (rows, up to 3)
+
+
+def target_columns(y: Array, most: int) -> Array:
+    """The target as a few numeric columns: itself, or flags for the commonest classes."""
+    if y.dtype.kind == "f":
+        return y[:, None]
+    counts = np.bincount(y)
+    flags: Array = y[:, None] == np.argsort(-counts, kind="stable")[: most if len(counts) > 2 else 1]
+    return flags.astype(np.float64)
+
+
+def survey(sample: Sample) -> Survey:
+    sample = sample.at_most(min(MOST_ROWS, max(MOST_CELLS // max(sample.rows.x.shape[1], 1), 1500)))
+    key = sha256(sample.rows.x.tobytes() + sample.y.tobytes() + sample.weight.tobytes()).digest()
+    if key not in _remembered:
+        if len(_remembered) >= 12:
+            del _remembered[next(iter(_remembered))]
+        _remembered[key] = _survey(sample)
+    return _remembered[key]
+
+
+def _survey(sample: Sample) -> Survey:
+    x, targets = sample.rows.x, target_columns(sample.y, most=1000)
+    if targets.shape[1] > 3:  # three random contrasts speak for many classes
+        targets = targets @ np.random.default_rng(0).normal(size=(targets.shape[1], 3))
+    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-12)
+    params = {"num_leaves": 12, "learning_rate": 0.15, "feature_fraction": 0.6, "max_bin": 31, "num_threads": 1}
+    params |= {"min_data_in_leaf": min(15, len(x) // 8 + 1), "verbosity": -1, "force_col_wise": True}
+    data = lightgbm.Dataset(
+        x, weight=sample.uneven_weight, categorical_feature=np.flatnonzero(sample.rows.levels).tolist()
+    )
+    gain, residuals = np.full(x.shape[1], 1e-9), []
+    for target in targets.T:
+        booster = lightgbm.train(params, data.set_label(target), 60 // targets.shape[1] + 5, keep_training_booster=True)
+        gain += booster.feature_importance("gain")
+        residuals.append(target - np.asarray(booster.predict(x, num_threads=1)))
+    return Survey(sample, gain / gain.sum(), np.column_stack(residuals))

@@ -1,0 +1,37 @@
+"""The playbook: diagnose, choose, study, judge, record, and again."""
+
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
+
+from ngauto.delivery.publish import keep_tidy
+from ngauto.search.diagnose import current_diagnosis
+from ngauto.search.lab import Lab
+from ngauto.search.offers import gather
+from ngauto.search.policy import Rank, Stop, choose, gain_per_cost
+from ngauto.search.probes import probe_if_due
+from ngauto.search.reserve import Reserve
+from ngauto.search.rounds import carry_out, write_up
+from ngauto.search.study import open_study
+
+
+def improve(lab: Lab, reserve: Reserve, rank: Rank = gain_per_cost) -> Stop:
+    path = str(lab.folder.journal)
+    journal = JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path)))
+    while True:
+        keep_tidy(lab)
+        reserve.take_in(reserve.new_batches(strict=False))
+        probe_if_due(lab)
+        started = lab.budget.spent
+
+        diagnosis = current_diagnosis(lab)
+        if diagnosis.closed:
+            return Stop("closed", "every gap that applies is under its threshold", {})
+
+        choice = choose(*gather(lab, diagnosis), diagnosis, lab.history, rank)
+        if isinstance(choice, Stop):
+            return choice
+        chosen, proposal = choice
+        lab.record(chosen)
+
+        result = carry_out(lab, open_study(journal, chosen), chosen, proposal, diagnosis)
+        lab.record(write_up(lab, chosen, result, diagnosis, started))

@@ -1,0 +1,52 @@
+"""Anomaly detection: a Gaussian density fitted on the normal rows alone."""
+
+import numpy as np
+
+from ngauto.arrays import Scores
+from ngauto.data.rows import Rows, Sample
+from ngauto.features.scaling import Scaler
+from ngauto.knobs import Knob, Settings, one_of
+from ngauto.models.base import Family, Fitting, Predictor, Shape
+
+FEW_POSITIVES = 50
+
+
+class Anomaly(Family):
+    name = "anomaly"
+    calibrated = False
+    learns_from_one_class = True
+
+    def knobs(self, shape: Shape) -> dict[str, Knob]:
+        # At 1 the columns are independent; at 0 the density is fully multivariate.
+        return {"independence": one_of("lambda", 0.0, 0.1, 0.5, 1.0), "scaling": one_of("other", "standard", "soft")}
+
+    def starts(self, shape: Shape, seconds: float) -> list[Settings]:
+        return [{"independence": independence, "scaling": "standard"} for independence in (1.0, 0.0)]
+
+    def seconds(self, params: Settings, shape: Shape) -> float:
+        return 0.003 + 1e-10 * shape.width**2 * (shape.rows + 10 * shape.width)
+
+    def unsuitable(self, shape: Shape) -> str | None:
+        return "it needs two classes" if shape.problem.classes != 2 else super().unsuitable(shape)
+
+    def worth_trying(self, shape: Shape) -> bool:
+        return shape.rarest < 0.05 and shape.rarest * shape.rows < FEW_POSITIVES
+
+    def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
+        return Density(params, train.take(np.flatnonzero(train.y == 0)))
+
+
+class Density(Predictor):
+    def __init__(self, params: Settings, normal: Sample) -> None:
+        self.scaler = Scaler(normal.rows, params["scaling"])
+        x = self.scaler(normal.rows).astype(np.float64)
+        self.mean = np.average(x, axis=0, weights=normal.weight)
+        covariance = np.atleast_2d(np.cov(x, rowvar=False, aweights=normal.weight, bias=True))
+        covariance += params["independence"] * (np.diag(np.diag(covariance)) - covariance)
+        variances, axes = np.linalg.eigh(covariance)
+        self.whitening = axes / np.sqrt(np.maximum(variances, 1e-6))
+
+    def scores(self, rows: Rows) -> Scores:
+        """Rises as the density falls."""
+        scores: Scores = np.log1p((((self.scaler(rows) - self.mean) @ self.whitening) ** 2).sum(axis=1, keepdims=True))
+        return scores

@@ -1,0 +1,140 @@
+"""A recipe fitted on one fold, with each way of adapting to deployment rows."""
+
+import math
+from dataclasses import replace
+from hashlib import sha256
+
+import numpy as np
+
+from ngauto.arrays import Array, Index, Scores
+from ngauto.data.rows import Rows, Sample
+from ngauto.data.split import Fold
+from ngauto.features.augment import Resemble
+from ngauto.metrics.objective import Objective
+from ngauto.models.base import Family, Fitting, Problem
+from ngauto.models.linear import Linear
+from ngauto.models.stage import Stage
+from ngauto.recipe import Recipe
+
+# These ways fit the source rows first, and then a second model on the deployment rows.
+TWO_STAGES = ("field", "stacked", "residual", "recalibrated")
+FEWEST_FIELD_ROWS = 10
+CHUNK_ROWS = 20_000
+_PLAIN_LINEAR = Recipe(family="linear", settings={"lambda": 1.0, "degree": 1, "scaling": "standard"})
+_source_stages: dict[bytes, Stage] = {}  # every fold and every way shares the same first stage
+
+
+def rows_used(recipe: Recipe, fold: Fold) -> tuple[Index, Index]:
+    """The rows that the recipe learns from, and those that it may stop on."""
+    share = recipe.get("rows.share")
+    return fold.train[: math.ceil(share * len(fold.train))], fold.stop[: math.ceil(max(share, 0.25) * len(fold.stop))]
+
+
+class Fitted:
+    """`final` changes the parameters of the last stage alone: a refit fixes the length that its trials stopped at."""
+
+    def __init__(
+        self, recipe: Recipe, family: Family, sample: Sample, fold: Fold, fitting: Fitting, final: Recipe
+    ) -> None:
+        self.way = recipe.get("adapt.way")
+        train, stop = rows_used(recipe, fold)
+        is_field = np.zeros(len(sample), dtype=bool)
+        is_field[fold.field] = True
+        everything = np.concatenate([train, stop])
+        field, source = everything[is_field[everything]], everything[~is_field[everything]]
+        if len(field) < FEWEST_FIELD_ROWS:
+            self.way = "none"
+        self.resemble = None
+        if recipe.get("augment.resemble") and len(field) >= FEWEST_FIELD_ROWS:
+            self.resemble = Resemble(sample.rows.take(source[:20_000]), sample.rows.take(field[:20_000]))
+        self.source: Stage | None = None
+        self.base: Stage | None = None
+        likeness = _likeness(sample, source, field) if self.way == "reweighted" else None
+
+        def part(rows: Index) -> Sample:
+            taken, own = sample.take(rows), is_field[rows]
+            weight = taken.weight * np.where(own, recipe.get("adapt.weight"), 1 if likeness is None else likeness[rows])
+            if recipe.adapted and weight.any():
+                weight = weight / weight.mean()
+            return Sample(self._seen_as(taken.rows, own), taken.y, weight, taken.unit)
+
+        def stage(of: Recipe, train: Index, stop: Index, second: bool = False) -> Stage:
+            prepare = (lambda rows: self._second_sample(part(rows))) if second else part
+            if of.get("stop") and len(stop):
+                return Stage(of, family, prepare(train), replace(fitting, stop=prepare(stop)))
+            return Stage(of, family, prepare(np.concatenate([train, stop])), fitting)
+
+        if self.way not in TWO_STAGES:
+            self.last = stage(final, train, stop)
+            return
+        plain = recipe.changed({"adapt.way": "none", "adapt.weight": 1.0})
+        key = sha256(
+            f"{plain.key}{id(sample)}".encode() + source.tobytes() + (field if self.resemble else field[:0]).tobytes()
+        ).digest()
+        if key not in _source_stages:
+            _source_stages.clear()
+            _source_stages[key] = stage(plain, train[~is_field[train]], stop[~is_field[stop]])
+        self.source = _source_stages[key]
+        if self.way in ("residual", "recalibrated"):
+            known = part(field)
+            self.base = Stage(_PLAIN_LINEAR, Linear(), replace(known, rows=self._source_scores(known.rows)), fitting)
+        if self.base and self.way == "recalibrated":
+            self.last = self.base
+        else:
+            self.last = stage(
+                final.changed({"target.log": False}), train[is_field[train]], stop[is_field[stop]], second=True
+            )
+
+    def scores(self, rows: Rows, is_field: Array | None = None) -> Scores:
+        """Rows are taken to be deployment rows unless `is_field` says otherwise."""
+        is_field = np.ones(len(rows), dtype=bool) if is_field is None else is_field
+        order = np.argsort(is_field, kind="stable")
+        edges = np.union1d(np.arange(0, len(rows), CHUNK_ROWS), [np.count_nonzero(~is_field)])
+        chunks = [chunk for chunk in np.split(order, edges) if len(chunk)]
+        if len(chunks) == 1:
+            return self._scores(rows, bool(is_field[0]))
+        return np.vstack([self._scores(rows.take(chunk), is_field[chunk[0]]) for chunk in chunks])[order.argsort()]
+
+    def _scores(self, rows: Rows, field: bool) -> Scores:
+        rows = self._seen_as(rows, np.full(len(rows), field))
+        if self.source is None:
+            return self.last.scores(rows)
+        if not field:
+            return self.source.scores(rows)
+        if self.way == "recalibrated":
+            return self.last.scores(self._source_scores(rows))
+        rows, base = self._second_rows(rows)
+        return self.last.scores(rows) + base
+
+    def _seen_as(self, rows: Rows, is_field: Array) -> Rows:
+        rows = self.resemble(rows, ~is_field) if self.resemble else rows
+        return rows.plus(is_field[:, None]) if self.way == "flagged" else rows
+
+    def _source_scores(self, rows: Rows) -> Rows:
+        assert self.source is not None
+        scores = self.source.scores(rows).astype(np.float32)
+        return Rows(scores, np.zeros(scores.shape[1], dtype=np.int64))
+
+    def _second_rows(self, rows: Rows) -> tuple[Rows, Scores | int]:
+        if self.way == "field":
+            return rows, 0
+        first = self._source_scores(rows)
+        return rows.plus(first.x), self.base.scores(first) if self.base else 0
+
+    def _second_sample(self, sample: Sample) -> Sample:
+        rows, base = self._second_rows(sample.rows)
+        return replace(sample, rows=rows, y=sample.y - np.ravel(base))
+
+
+def _likeness(sample: Sample, source: Index, field: Index) -> Array:
+    """For each source row, the square root of the odds that a row like it is a deployment row."""
+    both = np.concatenate([source[: max(len(field), 3000)], field[:10_000]])
+    is_field = np.isin(both, field).astype(np.int64)
+    domains = Sample(sample.rows.take(both), is_field, np.ones(len(both)), sample.unit[both])
+    telling = Stage(
+        _PLAIN_LINEAR.changed({"lambda": 30.0}), Linear(), domains, Fitting(Problem(Objective(kind="log_loss"), (0, 1)))
+    )
+    odds = np.exp(telling.scores(sample.rows.take(source))[:, 0].clip(-6, 6) / 2)
+    likeness = np.ones(len(sample))
+    likeness[source] = odds / odds.mean()
+    return likeness

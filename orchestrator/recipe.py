@@ -1,0 +1,119 @@
+"""Frozen descriptions of models. A recipe is all that it takes to fit one again."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+from pydantic import Field
+
+from ngauto.frozen import Frozen
+from ngauto.knobs import Settings
+
+# Steps work around any family. Each is listed with the value that turns it off.
+STEPS: Settings = {
+    "rows.share": 1.0,
+    "target.log": False,
+    "features.gradients": False,
+    "features.characters": False,
+    "features.keep": 1.0,
+    "features.derived": 0,
+    "features.target_encode": False,
+    "features.clusters": 0,
+    "features.degree": 1,
+    "features.pca": 0.0,
+    "augment.copies": 0,
+    "augment.noise": 0.0,
+    "augment.mix": 0.0,
+    "augment.oversample": 1.0,
+    "augment.shift": 0.0,
+    "augment.turn": 0.0,
+    "augment.resemble": False,
+    "adapt.way": "none",
+    "adapt.weight": 1.0,
+}
+
+
+class Recipe(Frozen):
+    family: str
+    settings: Settings = Field(default_factory=dict)  # the family's parameters, and steps under dotted names
+
+    @cached_property
+    def key(self) -> str:
+        return sha256(json.dumps([self.family, self.settings], sort_keys=True).encode()).hexdigest()[:12]
+
+    @property
+    def params(self) -> Settings:
+        return {name: value for name, value in self.settings.items() if name not in STEPS}
+
+    @property
+    def steps(self) -> Settings:
+        return {name: value for name, value in self.settings.items() if name in STEPS}
+
+    @property
+    def adapted(self) -> bool:
+        """Whether it learns from deployment rows, which must then be cross-fitted."""
+        return "adapt.way" in self.settings or "augment.resemble" in self.settings
+
+    def get(self, name: str) -> Any:
+        return self.settings.get(name, STEPS.get(name))
+
+    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+        """Steps that are off are left out, so that equal models have equal keys."""
+        merged = self.settings | dict(changes)
+        settings = {name: value for name, value in merged.items() if name not in STEPS or value != STEPS[name]}
+        return Recipe(family=self.family, settings=settings)
+
+    def differences(self, earlier: "Recipe") -> Settings:
+        if self.family != earlier.family:
+            return {"family": self.family}
+        names = self.settings | earlier.settings
+        return {name: self.get(name) for name in names if self.get(name) != earlier.get(name)}
+
+
+class Member(Frozen):
+    recipe: Recipe
+    weight: float = 1.0
+
+
+class Champion(Frozen):
+    """A weighted sum of its members' scores: values for regression, and log-odds for classes."""
+
+    members: tuple[Member, ...]
+    cut: float | None = None  # the log-odds above which a row is positive, once tuned
+    optimism: float = 0.0  # how much the weights and the cut, being fitted on dev, flatter dev error
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Champion":
+        return cls(members=(Member(recipe=recipe),))
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [member.recipe for member in self.members]
+
+    @property
+    def lead(self) -> Recipe:
+        return max(self.members, key=lambda member: member.weight).recipe
+
+    def share(self, recipe: Recipe) -> float:
+        total = sum(member.weight for member in self.members)
+        return sum(member.weight for member in self.members if member.recipe.key == recipe.key) / total
+
+    def swapped(self, old: Recipe, new: Recipe) -> "Champion":
+        members = (member.but(recipe=new) if member.recipe.key == old.key else member for member in self.members)
+        return self.but(members=tuple(members))
+
+
+def describe_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} = {value:g}" if type(value) is float else f"{name} = {value}" for name, value in settings.items()
+    )
+
+
+def describe_champion(champion: Champion) -> str:
+    if len(champion.members) == 1:
+        weight = champion.members[0].weight
+        return champion.lead.family + (f", log-odds × {weight:.2f}" if weight != 1 else "")
+    heaviest_first = sorted(champion.recipes, key=champion.share, reverse=True)
+    return " + ".join(f"{champion.share(recipe):.0%} {recipe.family}" for recipe in heaviest_first)

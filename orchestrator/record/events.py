@@ -1,0 +1,186 @@
+"""What the audit log holds: one of these on each line. docs/run-folder.md describes the format."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from ngauto.diagnosis.findings import ClassScore, ErrorAnalysis, Interval, LearningCurve, Shift
+from ngauto.diagnosis.gaps import Diagnosis, GapName
+from ngauto.frozen import Frozen
+from ngauto.knobs import Settings
+from ngauto.plan import SplitPlan, SplitSizes
+from ngauto.recipe import Champion, Recipe
+
+FORMAT = 1
+Outcome = Literal["closed", "plateau", "needs_data", "out_of_budget"]
+Effect = Literal["fixed", "narrowed", "helped_elsewhere", "not_proven", "none"]
+Calibration = tuple[float, float]
+
+
+class Event(Frozen):
+    at: float = 0.0  # seconds of the budget spent, over all sittings
+
+
+class Opened(Event):
+    """A sitting began: the first, or a resume."""
+
+    event: Literal["opened"] = "opened"
+    format: int = FORMAT
+    when: str
+    config: dict[str, Any]
+    identity: dict[str, str]  # what must not change while a run goes on, by config key
+    versions: dict[str, str]
+    target: str
+    task: str
+    classes: tuple[str, ...]  # for two, the positive is last
+    metric: str
+    higher_is_better: bool
+    columns: dict[str, str]  # the type of each column that is learnt from
+    notes: tuple[str, ...]
+    giveaways: tuple[str, ...]  # columns that alone all but tell the target
+
+
+class Planned(Event):
+    event: Literal["planned"] = "planned"
+    plan: SplitPlan
+    sizes: SplitSizes
+    start: Recipe
+    fit_seconds: float  # expected of the starting model
+    one_at_a_time: bool  # as on a GPU
+    description: str
+
+
+class Trial(Event):
+    event: Literal["trial"] = "trial"
+    recipe: Recipe
+    version: str  # of the split
+    round: int  # 0 outside any round
+    status: Literal["done", "dropped", "failed"]  # dropped: its first folds were clearly worse than a rival's
+    loss: float | None = None  # on dev; lower is better, whatever the metric
+    train: float | None = None  # this and dev are in the metric's own units
+    dev: float | None = None
+    fits: int = 0
+    seconds: float = 0.0  # that workers spent on it
+    fit_cost: float = 0.0  # of its slowest fit: seconds, or under max_trials a count of work
+    score_cost: float = 0.0  # of predicting one row
+    length: int | None = None
+    calibration: Calibration | None = None
+    model_bytes: int = 0
+    cause: str | None = None  # of a failure
+
+    @property
+    def key(self) -> str:
+        return f"{self.version}-{self.recipe.key}"
+
+
+class Began(Event):
+    """The starting model was measured."""
+
+    event: Literal["began"] = "began"
+    champion: Champion
+    diagnosis: Diagnosis
+    constant: float  # the dev loss of predicting the same for every row
+    shift: Shift | None
+
+
+class Probed(Event):
+    event: Literal["probed"] = "probed"
+    recipe: Recipe
+    version: str
+    curve: LearningCurve | None
+    points_to: tuple[GapName, str] | None
+    diagnosis: Diagnosis
+
+
+class Reserved(Event):
+    """A file under data.reserve was read, and copied into the run folder."""
+
+    event: Literal["reserved"] = "reserved"
+    batch: int
+    source: str
+    digest: str
+    rows: int
+    like_deployment: bool
+
+
+class Chosen(Event):
+    event: Literal["chosen"] = "chosen"
+    number: int
+    gap: GapName
+    remedy: str
+    subject: Recipe
+    reason: str
+    effort: int  # how often the trials per round have been doubled
+    declined: dict[str, str]  # remedies that did not apply, and why
+
+
+class Round(Event):
+    event: Literal["round"] = "round"
+    number: int
+    gap: GapName
+    remedy: str
+    subject: Recipe
+    reason: str
+    effort: int
+    accepted: bool
+    effect: Effect
+    params: Settings
+    changed: str  # in words
+    trials: int
+    tried: tuple[str, ...]  # the keys of its trials
+    seconds: float
+    gain: Interval | None  # measured on dev against the champion, in the metric's units; positive is better
+    expected_gain: float | None  # on fresh rows, allowing for the winner's having been selected
+    remeasured: float = 0.0  # the move in dev error that came only from a new split
+    before: Diagnosis
+    after: Diagnosis
+    champion: Champion
+    plan: SplitPlan
+    sizes: SplitSizes
+    inherited_optimism: float = 0.0  # from choices made on earlier splits
+
+
+class Need(Frozen):
+    rows: int
+    distribution: Literal["training", "deployment"]
+    why: str
+
+
+class TestScore(Interval):
+    rows: int
+    scored: Literal["delivered model", "recipe before its refit"]
+    start: Interval | None  # the starting model on the same rows
+    gain: Interval | None  # over the starting model, paired; positive is better
+    beats_constant: bool
+    classes: tuple[ClassScore, ...] = ()
+
+
+class Delivered(Frozen):
+    """One member of the delivered model."""
+
+    recipe: Recipe
+    share: float
+    refitted: bool
+
+
+class Finished(Event):
+    event: Literal["finished"] = "finished"
+    outcome: Outcome
+    reason: str
+    declined: dict[str, str]
+    diagnosis: Diagnosis  # with the test rung
+    test: TestScore | None  # None where there are no test rows
+    need: Need | None
+    members: tuple[Delivered, ...]
+    threshold: float | None  # the probability above which a row is positive, where that is not one half
+    paste: Settings | None  # for the user's own estimator: the parameters that changed
+    plain_file: str | None  # the user's fitted estimator, which loads without ngauto
+    monotone_verified: tuple[str, ...]
+    errors: ErrorAnalysis | None
+    importance: dict[str, float]  # for the heaviest member: each column's share of the loss that shuffling adds
+    advice: tuple[str, ...]
+
+
+AnyEvent = Annotated[
+    Opened | Planned | Trial | Began | Probed | Reserved | Chosen | Round | Finished, Field(discriminator="event")
+]

@@ -1,0 +1,104 @@
+"""A run's state: the replay of its log."""
+
+from dataclasses import dataclass, field
+
+from ngauto.diagnosis.findings import LearningCurve
+from ngauto.diagnosis.gaps import Diagnosis
+from ngauto.plan import SplitPlan, SplitSizes
+from ngauto.recipe import Champion
+from ngauto.record.events import Began, Chosen, Event, Finished, Opened, Planned, Probed, Reserved, Round, Trial
+
+
+@dataclass
+class History:
+    sittings: list[Opened] = field(default_factory=list)
+    planned: Planned | None = None
+    began: Began | None = None
+    trials: dict[str, Trial] = field(default_factory=dict)
+    probes: list[Probed] = field(default_factory=list)
+    reserve: list[Reserved] = field(default_factory=list)
+    chosen: Chosen | None = None  # of the latest round, finished or not
+    rounds: list[Round] = field(default_factory=list)
+    endings: list[Finished] = field(default_factory=list)
+    finished: Finished | None = None  # None again once the run is continued
+    spent: float = 0.0
+    _diagnosis: Diagnosis | None = None
+
+    def apply(self, event: Event) -> None:
+        self.spent = event.at
+        match event:
+            case Opened():
+                self.sittings.append(event)
+                self.finished = None
+            case Planned():
+                self.planned = event
+            case Trial():
+                self.trials[event.key] = event
+            case Began():
+                self.began, self._diagnosis = event, event.diagnosis
+            case Probed():
+                self.probes.append(event)
+                self._diagnosis = event.diagnosis
+            case Reserved():
+                self.reserve.append(event)
+            case Chosen():
+                self.chosen = event
+            case Round():
+                self.rounds.append(event)
+                self._diagnosis = event.after
+            case Finished():
+                self.finished = event
+                self.endings.append(event)
+
+    @property
+    def start(self) -> Began:
+        assert self.began is not None
+        return self.began
+
+    @property
+    def champion(self) -> Champion:
+        return self.rounds[-1].champion if self.rounds else self.start.champion
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        assert self._diagnosis is not None
+        return self._diagnosis
+
+    @property
+    def _split(self) -> Round | Planned:
+        assert self.planned is not None
+        return self.rounds[-1] if self.rounds else self.planned
+
+    @property
+    def plan(self) -> SplitPlan:
+        return self._split.plan
+
+    @property
+    def sizes(self) -> SplitSizes:
+        return self._split.sizes
+
+    @property
+    def curve(self) -> LearningCurve | None:
+        return next((probe.curve for probe in reversed(self.probes) if probe.curve), None)
+
+    @property
+    def unfinished(self) -> Chosen | None:
+        return self.chosen if self.chosen and self.chosen.number > len(self.rounds) else None
+
+    @property
+    def inherited_optimism(self) -> float:
+        return self.rounds[-1].inherited_optimism if self.rounds else 0.0
+
+    @property
+    def start_trial(self) -> Trial:
+        assert self.planned is not None
+        return self.trials[f"{self.planned.plan.version}-{self.start.champion.lead.key}"]
+
+    @property
+    def trials_used(self) -> int:
+        return sum(past.trials for past in self.rounds)
+
+    def settled_trials(self) -> list[Trial]:
+        """On the current split, without those of an unfinished round: a resumed round starts from what it first did."""
+        version, rounds = self.plan.version, len(self.rounds)
+        return [trial for trial in self.trials.values() if trial.version == version and trial.round <= rounds]

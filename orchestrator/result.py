@@ -1,0 +1,105 @@
+"""What a run gives back to Python."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ngauto.diagnosis.gaps import GAPS
+from ngauto.record.audit import Audit
+from ngauto.record.events import TestScore
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ngauto.delivery.model import Model
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    folder: Path
+    record: Audit
+
+    @property
+    def outcome(self) -> str:
+        return self.record.outcome
+
+    @property
+    def test(self) -> TestScore | None:
+        finished = self.record.history.finished
+        return finished.test if finished else None
+
+    @property
+    def model(self) -> "Model":
+        from ngauto.delivery.model import Model
+
+        return Model.load(self.folder)
+
+    @property
+    def audit(self) -> "pd.DataFrame":
+        """A row for each round."""
+        import pandas as pd
+
+        rows = []
+        for past in self.record.history.rounds:
+            row = past.model_dump(
+                include={
+                    "number",
+                    "gap",
+                    "remedy",
+                    "changed",
+                    "accepted",
+                    "effect",
+                    "trials",
+                    "seconds",
+                    "reason",
+                    "params",
+                }
+            )
+            gain = past.gain.model_dump() if past.gain else {}
+            row |= {
+                "gain": gain.get("value"),
+                "gain_low": gain.get("low"),
+                "gain_high": gain.get("high"),
+                "dev": past.after.errors.dev,
+            }
+            rows.append(
+                row
+                | {
+                    f"{name}_{when}": getattr(past, when).gaps[name].value
+                    for name in GAPS
+                    for when in ("before", "after")
+                }
+            )
+        return pd.DataFrame(rows)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Flat numbers, as experiment trackers take them."""
+        diagnosis = self.record.diagnosis
+        numbers = (
+            dict(diagnosis.errors) | {name: gap.value for name, gap in diagnosis.gaps.items()} if diagnosis else {}
+        )
+        numbers |= {"test_low": self.test.low, "test_high": self.test.high} if self.test else {}
+        numbers |= {"rounds": len(self.record.history.rounds), "seconds": self.record.history.spent}
+        return {name: float(value) for name, value in numbers.items() if value is not None}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The champion's recipe, flat."""
+        history = self.record.history
+        flat: dict[str, Any] = {"metric": self.record.facts.metric, "outcome": self.outcome}
+        for place, member in enumerate(history.champion.members if history.began else (), start=1):
+            settings = {"family": member.recipe.family, "weight": member.weight} | member.recipe.settings
+            flat |= {f"member{place}.{name}": value for name, value in settings.items()}
+        return flat
+
+    def __repr__(self) -> str:
+        score = f", test {self.record.facts.metric} {self.test.value:.4g}" if self.test else ""
+        return f"<ngauto run in {self.folder}: {self.outcome}{score}>"
+
+    def _repr_html_(self) -> str:
+        from ngauto.report.page import render_report
+
+        page = escape(render_report(self.record))
+        return f'<iframe srcdoc="{page}" sandbox="" style="width:100%;height:720px;border:0"></iframe>'

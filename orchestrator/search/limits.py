@@ -1,0 +1,34 @@
+"""What still fits in the budget, the trial limit and the memory."""
+
+import sys
+
+from ngauto.recipe import Recipe
+from ngauto.search.lab import Lab
+
+FEW_FITS = 80  # a budget that buys fewer is planned as for a slow model
+
+
+class Room:
+    def __init__(self, lab: Lab) -> None:
+        self.lab, self.costs = lab, lab.bench.costs
+        budget, history = lab.budget, lab.history
+        self.blends = any(remedy.name == "blend" for remedy in lab.setup.remedies) and lab.setup.may_replace
+        self.combine_deadline = lab.search_deadline() + 0.15
+        # Fits end a little sooner, so that what the last of them found can still be blended.
+        self.deadline = self.combine_deadline - 0.15 - min(0.01 * budget.seconds, 1.0) * self.blends
+        self.grace = min(0.02 * budget.seconds, 1.0)  # a fit that is nearly done costs less than a new worker
+        self.trials = sys.maxsize if budget.max_trials is None else budget.max_trials - history.trials_used
+        self.trials_for_a_search = self.trials - (self.blends and self.trials > 1)
+        self.slow = budget.seconds * lab.workers < FEW_FITS * self.costs.fit(history.champion.lead)
+        self._longest_fit, self._memory = 3 * lab.fit_seconds, lab.setup.memory / lab.workers
+
+    def objection(self, recipe: Recipe, subject: Recipe) -> str | None:
+        """Why this recipe is too large to try at all."""
+        if (needed := self.costs.memory(recipe)) > self._memory:
+            return f"it would need {needed / 1e9:,.1f} GB, over a worker's {self._memory / 1e9:,.1f} GB of run.memory"
+        if (seconds := self.costs.fit(recipe)) > max(self._longest_fit, 2.1 * self.costs.fit(subject)):
+            return f"one fit would take about {seconds:,.0f} s, too much of the budget"
+        return None
+
+    def in_time(self, seconds: float) -> bool:
+        return self.trials > 0 and self.lab.budget.spent + seconds < self.deadline

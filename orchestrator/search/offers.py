@@ -1,0 +1,103 @@
+"""Asks every remedy what it would do now."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+
+from ngauto.diagnosis.gaps import Diagnosis
+from ngauto.recipe import Recipe
+from ngauto.remedy import Combine, Decline, Fit, Proposal, Situation
+from ngauto.search.costs import on_fewer_rows
+from ngauto.search.lab import Lab
+from ngauto.search.limits import Room
+from ngauto.search.policy import Offer, urgency
+from ngauto.search.space import Space
+from ngauto.search.study import TRIALS
+
+LEAST_SHARE = 0.1  # of a blend, for a member to be worth a study of its own
+
+
+def gather(lab: Lab, diagnosis: Diagnosis) -> tuple[list[Offer], dict[str, str]]:
+    """The offers, and the reason of each remedy that made none."""
+    champion, weights, room = lab.history.champion, urgency(diagnosis), Room(lab)
+    general, offers, declined = situation_of(lab, diagnosis), [], {}
+    members = [recipe for recipe in champion.recipes if champion.share(recipe) >= LEAST_SHARE]
+    for remedy in lab.setup.remedies:
+        gaps = sorted((gap for gap in remedy.gaps if gap in weights), key=lambda gap: -weights[gap])
+        declined[remedy.name] = f"{' and '.join(remedy.gaps)}: closed or not applicable"
+        for subject in sorted(members, key=champion.share) if remedy.per_member else [champion.lead]:
+            for gap in gaps:
+                proposal = remedy.propose(replace(general, gap=gap, subject=subject))
+                priced = proposal if isinstance(proposal, Decline) else _price(proposal, subject, general, lab, room)
+                if isinstance(proposal, Decline) or isinstance(priced, Decline):
+                    declined[remedy.name] = priced.reason  # type: ignore[union-attr]
+                    continue
+                share = champion.share(subject) if remedy.per_member else 1.0
+                offers.append(Offer(remedy.name, gap, subject, share, proposal, *priced))
+                break
+    offered = {offer.remedy for offer in offers}
+    return offers, {name: reason for name, reason in declined.items() if name not in offered}
+
+
+def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
+    history, setup, costs = lab.history, lab.setup, lab.bench.costs
+    used, since, total = history.plan.train_batches + history.plan.dev_batches, {}, 0
+    for past in reversed(history.rounds):
+        since.setdefault(past.remedy, total)
+        total += len(past.tried)
+    tried = {key.partition("-")[2] for past in history.rounds for key in past.tried}
+    return Situation(
+        gap=diagnosis.focus or "bias",
+        subject=history.champion.lead,
+        champion=history.champion,
+        diagnosis=diagnosis,
+        curve=history.curve,
+        metric=setup.metric,
+        shape=costs.shape,
+        families=setup.families,
+        leaders=tuple(lab.leaders()),
+        tried=frozenset(tried | {recipe.key for recipe in (*history.champion.recipes, history.start.champion.lead)}),
+        fits_since=defaultdict(lambda: total, since),
+        plan=history.plan,
+        sizes=history.sizes,
+        two_distributions=setup.parts.two_distributions,
+        ordered_in_time=setup.config.data.time is not None,
+        reserve=tuple(batch for batch in history.reserve if batch.batch not in used),
+        fit_seconds=lab.fit_seconds,
+        within_time=partial(_within_time, lab),
+        may_replace=setup.may_replace,
+        may_blend=setup.may_replace and not setup.config.model.single,
+    )
+
+
+def _within_time(lab: Lab, recipe: Recipe) -> Recipe:
+    return on_fewer_rows(recipe, lab.setup.families[recipe.family], lab.bench.costs.shape, 2 * lab.fit_seconds)
+
+
+def _price(
+    proposal: Proposal, subject: Recipe, situation: Situation, lab: Lab, room: Room
+) -> tuple[float, bool] | Decline:
+    """How long a round would take, and whether there is time for one."""
+    costs, overhead = lab.bench.costs, 0.05 + 0.002 * min(lab.budget.seconds, 100)
+    if isinstance(proposal, Combine):
+        return overhead / 4, room.trials > 0 and lab.budget.spent < room.combine_deadline
+    if not isinstance(proposal, Fit):
+        folds = max(proposal.plan.folds / situation.plan.folds, 1) * (
+            1 + sum(b.rows for b in situation.reserve) / situation.sizes.train
+        )
+        seconds = folds * sum(map(costs.trial, situation.champion.recipes)) / lab.workers
+        return overhead + 2 * seconds, room.in_time(1.5 * seconds) and room.trials >= len(situation.champion.members)
+    everything = Space(proposal).everything()
+    untried = [recipe for recipe in everything or proposal.starts if recipe.key not in situation.tried]
+    if not untried and everything is not None:
+        return Decline("every setting has been tried")
+    objections = [room.objection(recipe, subject) for recipe in untried[:TRIALS]]
+    allowed = [recipe for recipe, objection in zip(untried, objections, strict=False) if not objection]
+    if objections and not allowed and (everything is not None or len(untried) == len(proposal.starts)):
+        return Decline(str(objections[0]))
+    recipes = allowed if allowed and (proposal.brief or everything) else (allowed or [subject]) * TRIALS
+    quickest = min(map(costs.wall, recipes[:TRIALS]))
+    seconds = min(
+        sum(map(costs.trial, recipes[:TRIALS])) / lab.workers, max(proposal.time_share * lab.budget.seconds, quickest)
+    )
+    return overhead + seconds, room.in_time(1.1 * quickest)

@@ -1,0 +1,159 @@
+"""One round's search, as a named Optuna study. The coordinator alone asks, tells and writes."""
+
+import math
+from collections import deque
+from contextlib import suppress
+
+import numpy as np
+import optuna
+from optuna.storages import JournalStorage
+from optuna.trial import TrialState
+
+from ngauto.recipe import Recipe
+from ngauto.record.events import Chosen, Trial
+from ngauto.remedy import Fit
+from ngauto.search.lab import Lab
+from ngauto.search.limits import Room
+from ngauto.search.space import Space
+
+TRIALS = 8  # in a round, before any doubling
+MOST_TRIALS = 64
+MOST_REMEMBERED = 24  # earlier trials that a study starts from
+TRIALS_BEFORE_TPE = 10  # with fewer to model, small steps from the leaders do better
+MODELS_KEPT = 8  # of a round in progress, beside the best of each family
+ATTEMPTS = 30
+
+
+def open_study(storage: JournalStorage, chosen: Chosen) -> optuna.Study:
+    name = f"{chosen.number:03d} {chosen.gap} {chosen.remedy}"
+    with suppress(KeyError):
+        optuna.delete_study(study_name=name, storage=storage)  # an unfinished round starts over, from stored trials
+    return optuna.create_study(
+        study_name=name, storage=storage, direction="minimize", sampler=optuna.samplers.RandomSampler(0)
+    )
+
+
+class Search:
+    def __init__(self, lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Fit) -> None:
+        self.lab, self.study, self.chosen, self.space, self.room = lab, study, chosen, Space(proposal), Room(lab)
+        self.earlier = lab.searched()
+        self.asked = {trial.recipe.key for trial in self.earlier}
+        self.known = [trial for trial in self.earlier if self.space.holds(trial.recipe)][:MOST_REMEMBERED]
+        self.told: list[Trial] = []
+        self.tickets: dict[str, optuna.Trial] = {}
+        everything = self.space.everything()
+        self.enumerated = everything is not None
+        self.queue = deque(recipe for recipe in everything or proposal.starts if recipe.key not in self.asked)
+        self.most = self._size(proposal)
+        if not lab.budget.counted:  # otherwise the same trials are asked for again anyway
+            self.queue.extendleft(
+                t.recipe
+                for t in reversed(lab.history.trials.values())
+                if t.round == chosen.number and t.version == lab.bench.evidence.version and self.space.holds(t.recipe)
+            )
+        length = max(
+            proposal.time_share * lab.budget.seconds,
+            1.2 * lab.bench.costs.wall(chosen.subject) * (1 + 1.5 * self.room.slow),
+        )
+        self.ends = math.inf if lab.budget.counted else lab.budget.spent + length
+
+    def _size(self, proposal: Fit) -> int:
+        usual = max(min(TRIALS * 2**self.chosen.effort, MOST_TRIALS), 3 * self.lab.workers)
+        starts_only = self.enumerated or (proposal.brief and self.queue)
+        return min(len(self.queue) if starts_only else usual, self.room.trials_for_a_search)
+
+    def run(self) -> list[Trial]:
+        lab, evaluator = self.lab, self.lab.bench.evaluator
+        self.study.add_trials(self._as_frozen(trial) for trial in self.known)
+        while True:
+            while evaluator.has_room and len(self.tickets) < self.most and (recipe := self._ask()):
+                evaluator.start(recipe, self.chosen.number, lab.limits(recipe), self.room.deadline, self._rival(recipe))
+            if evaluator.idle:
+                break
+            for trial in evaluator.finished(self.room.deadline + self.room.grace):
+                self._tell(trial)
+        for key in self.tickets.keys() - {trial.recipe.key for trial in self.told}:
+            self.study.tell(self.tickets[key], state=TrialState.FAIL)
+        return self.told
+
+    def _ask(self) -> Recipe | None:
+        random = np.random.default_rng([self.lab.setup.config.run.seed, self.chosen.number, len(self.tickets)])
+        for recipe in list(self.queue):
+            if self._may_start(recipe):
+                self.queue.remove(recipe)
+                return self._take(recipe, None)
+        if self.enumerated or not self._in_time(None):
+            return None
+        if len(self.known) + len(self.told) >= TRIALS_BEFORE_TPE and len(self.tickets) % 3 == 2:
+            # A fresh sampler for each trial, since a sampler's state would not survive a resume.
+            self.study.sampler = optuna.samplers.TPESampler(
+                seed=int(random.integers(2**31)), n_startup_trials=0, multivariate=False
+            )
+            ticket = self.study.ask()
+            if self._may_start(recipe := self.space.suggest(ticket)):
+                return self._take(recipe, ticket)
+            self.study.tell(ticket, state=TrialState.PRUNED)
+        for _ in range(ATTEMPTS):
+            if self._may_start(recipe := self.space.step_from(self._leader(random), random)):
+                return self._take(recipe, None)
+        return None
+
+    def _leader(self, random: np.random.Generator) -> Recipe:
+        """The best recipe of a branch, with the better branches the likelier."""
+        best: dict[int, Recipe] = {}
+        for trial in sorted(
+            (t for t in (*self.known, *self.told) if t.status == "done"), key=lambda trial: trial.loss or 0.0
+        ):
+            best.setdefault(id(self.space.branch_of(trial.recipe)), trial.recipe)
+        leaders = list(best.values()) or [branch.base for branch in self.space.branches]
+        return leaders[(random.geometric(0.4) - 1) % len(leaders)]
+
+    def _may_start(self, recipe: Recipe) -> bool:
+        return (
+            recipe.key not in self.asked
+            and not self.room.objection(recipe, self.chosen.subject)
+            and self._in_time(recipe)
+        )
+
+    def _in_time(self, recipe: Recipe | None) -> bool:
+        """A round's first trials always run. Later ones must end about when the round should."""
+        wall = self.lab.bench.costs.wall(recipe) if recipe else 0.0
+        now = self.lab.budget.spent
+        return now + wall < self.room.deadline and (not self.tickets or now + 0.6 * wall < self.ends)
+
+    def _take(self, recipe: Recipe, ticket: optuna.Trial | None) -> Recipe:
+        if ticket is None:
+            params, distributions = self.space.point(recipe)
+            self.study.enqueue_trial(params)
+            ticket = self.study.ask(distributions)
+        self.asked.add(recipe.key)
+        self.tickets[recipe.key] = ticket
+        # While a long trial holds the round open, short ones may fill the other workers.
+        self.ends = max(self.ends, self.lab.budget.spent + 0.6 * self.lab.bench.costs.wall(recipe))
+        return recipe
+
+    def _rival(self, recipe: Recipe) -> Trial | None:
+        peers = [
+            t for t in (*self.earlier, *self.told) if t.recipe.family == recipe.family and self.lab.store.has_scores(t)
+        ]
+        return min(peers, key=lambda trial: trial.loss or 0.0, default=None)
+
+    def _tell(self, trial: Trial) -> None:
+        ticket = self.tickets[trial.recipe.key]
+        if trial.status == "dropped":
+            ticket.report(trial.loss or 0.0, 0)
+            self.study.tell(ticket, state=TrialState.PRUNED)
+        else:  # TPE ignores failed trials, so a failure is told as the worst value there is
+            self.study.tell(ticket, math.inf if trial.loss is None else trial.loss)
+        self.told.append(trial)
+        done = sorted((t for t in self.told if t.status == "done"), key=lambda trial: trial.loss or 0.0)
+        for place, other in enumerate(done[MODELS_KEPT:], start=MODELS_KEPT):
+            if other.round and sum(better.recipe.family == other.recipe.family for better in done[:place]) >= 2:
+                self.lab.store.drop_models(other)
+
+    def _as_frozen(self, trial: Trial) -> optuna.trial.FrozenTrial:
+        params, distributions = self.space.point(trial.recipe)
+        value = math.inf if trial.loss is None else trial.loss
+        return optuna.trial.create_trial(
+            params=params, distributions=distributions, value=value, user_attrs={"from_round": trial.round}
+        )

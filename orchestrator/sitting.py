@@ -1,0 +1,134 @@
+"""One sitting of a run: the first, or a resume. Both take the same path."""
+
+import logging
+import shutil
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import optuna
+from threadpoolctl import threadpool_limits
+
+from ngauto.delivery.finish import finish
+from ngauto.delivery.manifest import library_versions, version_clash
+from ngauto.errors import InputError, RunError
+from ngauto.loop import improve
+from ngauto.record.audit import Audit
+from ngauto.record.events import Opened
+from ngauto.record.folder import RunFolder, replace_file
+from ngauto.record.history import History
+from ngauto.report.page import write_report
+from ngauto.search.begin import begin
+from ngauto.search.budget import Budget
+from ngauto.search.lab import Lab, Listener
+from ngauto.search.planning import plan_run
+from ngauto.search.policy import Rank, gain_per_cost
+from ngauto.search.probes import probe_if_due
+from ngauto.search.reserve import Reserve
+from ngauto.search.setup import Setup, describe_config
+from ngauto.workers.pool import Pool
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def opened_lab(
+    setup: Setup, folder: RunFolder, pool: Pool, budget: Budget, listener: Listener, *, fresh: bool = False
+) -> Iterator[Lab]:
+    verbosity = optuna.logging.get_verbosity()
+    # The cores are the workers'.
+    with folder.locked(), threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        try:
+            optuna.logging.set_verbosity(optuna.logging.ERROR)
+            folder.mend()
+            history = History() if fresh else folder.read()
+            if history.began:
+                _check_unchanged(history, setup, folder)
+            elif fresh and (aside := folder.set_aside()):
+                log.warning("The earlier run is kept in %s.", aside)
+            elif history.sittings:  # it never got as far as a model, so there is nothing to keep
+                folder.log.unlink()
+                history = History()
+            budget.earlier = history.spent
+            yield Lab(setup, folder, history, pool, budget, listener)
+        except OSError as error:
+            raise RunError(
+                f"Writing to {folder.path} failed: {error.strerror or error}. What is recorded is safe; run the same command to go on."
+            ) from error
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+            shutil.rmtree(folder.scratch, ignore_errors=True)
+
+
+def open_sitting(lab: Lab) -> None:
+    setup, target = lab.setup, lab.setup.dataset.target
+    used, config = set(setup.dataset.layout.inputs), describe_config(setup.config)
+    opened = Opened(
+        when=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+        config=config,
+        identity=setup.identity(),
+        versions=library_versions(),
+        target=target.name,
+        task=target.task,
+        classes=target.classes,
+        metric=setup.metric.name,
+        higher_is_better=setup.metric.perfect is not None,
+        columns={column.name: column.kind for column in setup.dataset.schema.columns if column.name in used},
+        notes=setup.dataset.notes + setup.parts.notes,
+        giveaways=setup.giveaways(),
+    )
+    lab.record(opened)
+    replace_file(
+        lab.folder.path / "config.json",
+        opened.model_dump_json(indent=1, include={"format", "config", "identity", "versions"}).encode(),
+    )
+    if lab.history.planned is None:
+        lab.record(plan_run(lab))
+    elif lab.history.planned.one_at_a_time:
+        lab.pool.one_at_a_time()
+
+
+def measure_start(lab: Lab) -> None:
+    assert lab.history.planned is not None
+    if lab.history.began is None:
+        lab.record(begin(lab, lab.history.planned))
+
+
+def run_to_the_end(lab: Lab, rank: Rank = gain_per_cost) -> Audit:
+    reserve, history = Reserve(lab), lab.history
+    batches = reserve.new_batches(strict=True)
+    if history.finished is None or _may_go_further(lab, bool(batches)):
+        open_sitting(lab)
+        measure_start(lab)
+        reserve.take_in(batches)
+        stop = improve(lab, reserve, rank)
+        probe_if_due(lab, closing=True)
+        lab.record(finish(lab, stop))
+    elif batches:
+        log.warning("data.reserve holds new rows, but the budget is spent. Raise run.budget to use them.")
+    assert history.finished is not None
+    audit = Audit(history, history.finished.outcome, lab.setup.config.goal.require)
+    write_report(audit, lab.folder.report)
+    return audit
+
+
+def _may_go_further(lab: Lab, new_rows: bool) -> bool:
+    """A finished run goes on only if something gives it the time, and a reason, to."""
+    assert lab.history.finished is not None
+    before, now = lab.history.sittings[-1].config, describe_config(lab.setup.config)
+    limits = [(before["run"][key], now["run"][key]) for key in ("budget", "max_trials")]
+    raised = any(old is not None and (new is None or new > old) for old, new in limits)
+    goal = [(before["goal"][key], now["goal"][key]) for key in ("human_level", "thresholds")]
+    new_reason = new_rows or before["remedies"] != now["remedies"] or any(old != new for old, new in goal)
+    has_time = lab.budget.left > 2 * lab.closing_seconds + 0.05 * lab.budget.seconds
+    return has_time and (new_reason or (raised and lab.history.finished.outcome != "closed"))
+
+
+def _check_unchanged(history: History, setup: Setup, folder: RunFolder) -> None:
+    first, now = history.sittings[0], setup.identity()
+    anew = "Run with --fresh to start anew; the earlier run is then kept aside."
+    if changed := [key for key, value in first.identity.items() if now.get(key) != value]:
+        raise InputError(f"{folder.path} cannot be resumed, since this has changed: {', '.join(changed)}. {anew}")
+    if clash := version_clash(first.versions):
+        raise InputError(f"{folder.path} cannot be resumed: its models were stored under {clash}. {anew}")

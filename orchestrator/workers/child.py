@@ -1,0 +1,57 @@
+"""A worker process: `python -m ngauto.workers.child THREADS`. Tasks come on standard input, results go out on its pair."""
+
+import os
+import pickle
+import sys
+import threading
+import warnings
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import BinaryIO
+
+import psutil
+
+from ngauto.usercode import describe
+from ngauto.workers.pool import Failure
+
+
+def main(threads: int) -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # Whatever a model prints or asks must stay out of the pipes.
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    inbox: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    warnings.simplefilter("ignore")
+    from ngauto.workers.tasks import Job  # slow, so the listener is up first
+
+    def reply(message: object) -> None:
+        pickle.dump(message, replies, protocol=5)
+        replies.flush()
+
+    loaded: dict[str, Job] = {}
+    while True:
+        try:
+            path, task = pickle.loads(inbox.get())
+            loaded = loaded if path in loaded else {path: Job.load(path)}
+            reply(None)  # the task's clock starts here
+            outcome = task.run(loaded[path], threads)
+        except Exception as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
+            outcome = Failure(describe(error))
+        reply(outcome)
+        del outcome
+
+
+def _listen(requests: BinaryIO, inbox: "SimpleQueue[bytes]") -> None:
+    """The pipe closes when the coordinator ends, however it ends, and this process then ends too."""
+    with suppress(EOFError, OSError, pickle.UnpicklingError):
+        while True:
+            inbox.put(pickle.load(requests))
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,74 @@
+"""Workers on this machine."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from ngauto.workers.pool import Limits
+from ngauto.workers.slot import Slot
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, under its affinity mask and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = Path("/sys/fs/cgroup/cpu.max")  # read here because joblib's count would cost the workers' head start
+    allowed, _, period = quota.read_text().partition(" ") if quota.is_file() else ("max", "", "")
+    return cores if allowed == "max" else min(cores, -(-int(allowed) // int(period)))
+
+
+class LocalPool:
+    def __init__(self, workers: int | None, folder: Path) -> None:
+        self._folder = folder
+        self._start(workers or usable_cores())
+        self._busy: set[Slot] = set()
+        self._pending: set[Future[Any]] = set()
+        self._job = ""
+
+    def _start(self, workers: int) -> None:
+        self._slots = [Slot(max(usable_cores() // workers, 1), self._folder) for _ in range(workers)]
+        self._free: SimpleQueue[Slot] = SimpleQueue()
+        for slot in self._slots:
+            self._free.put(slot)
+        self._waiters = ThreadPoolExecutor(workers, thread_name_prefix="ngauto")
+
+    @property
+    def size(self) -> int:
+        return len(self._slots)
+
+    def one_at_a_time(self) -> None:
+        if self.size > 1:
+            self.close()
+            self._start(1)
+
+    def share(self, job: Path) -> None:
+        self._job = str(job)
+
+    def submit(self, task: Any, limits: Limits) -> "Future[Any]":
+        future = self._waiters.submit(self._run, self._job, task, limits)
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        return future
+
+    def _run(self, job: str, task: Any, limits: Limits) -> Any:
+        slot = self._free.get()
+        self._busy.add(slot)
+        try:
+            return slot.run(job, task, limits)
+        finally:
+            self._busy.discard(slot)
+            self._free.put(slot)
+
+    def abandon(self) -> None:
+        running = {future for future in list(self._pending) if not future.cancel()}
+        while running:
+            for slot in list(self._busy):
+                slot.kill()
+            running = wait(running, timeout=0.05).not_done
+
+    def close(self) -> None:
+        self.abandon()
+        self._waiters.shutdown()
+        for slot in self._slots:
+            slot.close()

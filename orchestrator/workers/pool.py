@@ -1,0 +1,40 @@
+"""The one interface between the coordinator and its workers."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float  # from when the task starts
+    memory: float  # bytes, of the worker and its children
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    timed_out: bool = False
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int:
+        """How many tasks run at once."""
+
+    def share(self, job: Path) -> None:
+        """Makes this file the job of all later tasks."""
+
+    def submit(self, task: Any, limits: Limits) -> "Future[Any]":
+        """Gives the result of `task.run(job, threads)`, or a `Failure`. It never raises for the task's own faults."""
+
+    def one_at_a_time(self) -> None:
+        """From now on each machine runs a single task, as when all tasks would share its GPU."""
+
+    def abandon(self) -> None:
+        """Ends every task that is queued or running."""
+
+    def close(self) -> None: ...

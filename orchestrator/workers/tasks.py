@@ -1,0 +1,101 @@
+"""What a worker is asked to do. Tasks are plain data; the rows and the families travel once, as the job."""
+
+import math
+import pickle
+import random
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import joblib
+import numpy as np
+
+from ngauto.arrays import Array, Index, Scores
+from ngauto.data.rows import Sample
+from ngauto.data.split import Fold
+from ngauto.diagnosis.importance import permutation_importance
+from ngauto.models.base import Family, Fitting, Problem
+from ngauto.models.fitted import Fitted
+from ngauto.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Job:
+    sample: Sample
+    problem: Problem
+    families: dict[str, Family]
+    seed: int
+
+    def save(self, path: Path) -> None:
+        joblib.dump((self.sample, sys.path, cloudpickle.dumps((self.problem, self.families, self.seed))), path)
+
+    @classmethod
+    def load(cls, path: str) -> "Job":
+        sample, import_path, code = joblib.load(path, mmap_mode="r")  # mapped, so that workers share one copy
+        sys.path.extend(folder for folder in import_path if folder not in sys.path)
+        return cls(sample, *pickle.loads(code))
+
+
+@dataclass(frozen=True)
+class FitResult:
+    scores: Scores | None
+    model: bytes
+    length: int | None
+    fit_seconds: float
+    score_seconds: float
+    used_gpu: bool
+
+
+@dataclass(frozen=True)
+class Fit:
+    recipe: Recipe
+    fold: Fold
+    scored: Index
+    scored_as_field: Array
+    final: Recipe | None = None
+    seconds: float = math.inf  # a model that trains in steps stops after this long
+    keep_model: bool = True
+
+    def run(self, job: Job, threads: int) -> FitResult:
+        started = time.monotonic()
+        torch: Any = sys.modules.get("torch")
+        for seed in (random.seed, np.random.seed, *([torch.manual_seed] if torch else [])):
+            seed(job.seed)
+        fitting = Fitting(job.problem, job.seed, threads, deadline=started + self.seconds)
+        family = job.families[self.recipe.family]
+        fitted = Fitted(self.recipe, family, job.sample, self.fold, fitting, self.final or self.recipe)
+        model = cloudpickle.dumps(fitted) if self.keep_model else b""
+        ended = time.monotonic()
+        scores = fitted.scores(job.sample.rows.take(self.scored), self.scored_as_field) if len(self.scored) else None
+        if scores is not None and not np.isfinite(scores).all():
+            raise ValueError("the model predicts NaN or infinity")
+        used_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
+        return FitResult(scores, model, fitted.last.length, ended - started, time.monotonic() - ended, used_gpu)
+
+
+@dataclass(frozen=True)
+class Score:
+    model: bytes
+    rows: Index
+
+    def run(self, job: Job, threads: int) -> Scores:
+        scores: Scores = pickle.loads(self.model).scores(job.sample.rows.take(self.rows))
+        return scores
+
+
+@dataclass(frozen=True)
+class Importance:
+    model: bytes
+    rows: Index
+    sources: list[str]
+    calibration: tuple[float, float] | None
+    seconds: float
+
+    def run(self, job: Job, threads: int) -> dict[str, float]:
+        fitted, sample = pickle.loads(self.model), job.sample.take(self.rows)
+        return permutation_importance(
+            fitted.scores, self.calibration, sample, self.sources, job.problem.objective, self.seconds
+        )

@@ -1,0 +1,69 @@
+"""architecture: another model family or, where the model must stay, its structural choices such as a kernel."""
+
+from itertools import zip_longest
+
+from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Situation
+
+# What these steps found is about the data, so it holds for any family.
+CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.characters")
+SMOOTH = ("linear", "kernel", "mlp")
+WIDE = 1500  # columns, past which dense families are sped up by PCA
+
+
+class Architecture(Remedy):
+    name = "architecture"
+    gaps = ("bias", "variance", "mismatch")
+    per_member = False
+
+    def propose(self, situation: Situation) -> Proposal | Decline:
+        if not situation.may_replace:
+            return self._within_the_model(situation)
+        shape = situation.shape
+        families = [
+            family
+            for family in situation.families.values()
+            if not family.unsuitable(shape)
+            and family.worth_trying(shape)
+            and (shape.rarest or family.learns_from_one_class)
+        ]
+        # The family in hand has been tried, so it goes last.
+        families.sort(key=lambda family: family is situation.family)
+        portfolios = [self._starts(family, situation) for family in families]
+        starts = tuple(recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
+        branches = []
+        for family, portfolio in zip(families, portfolios, strict=True):
+            best = next(
+                (trial.recipe for trial in situation.leaders if trial.recipe.family == family.name), portfolio[0]
+            )
+            knobs = {name: knob for name, knob in family.knobs(shape).items() if knob.role != "length"}
+            branches.append(Branch(best, knobs))
+        untried = sum(recipe.key not in situation.tried for recipe in starts) / max(len(starts), 1)
+        reason = "another family may suit the data better, alone or in a blend"
+        return Fit(
+            reason, 0.02 + 0.2 * untried**2, tuple(branches), starts, brief=True, time_share=0.1 + 0.15 * untried
+        )
+
+    def _starts(self, family: Family, situation: Situation) -> list[Recipe]:
+        shape = situation.shape
+        steps = {name: situation.subject.get(name) for name in CARRIED_OVER if not family.reads_table}
+        smooth = family.name in SMOOTH
+        if smooth and shape.width > WIDE and not shape.problem.image_shape and family.name != "linear":
+            steps["features.pca"] = 0.95
+        recipes = [
+            Recipe(family=family.name).changed(params | steps) for params in family.starts(shape, situation.fit_seconds)
+        ]
+        if smooth and shape.skewed_target and shape.problem.objective.fits_the_mean:
+            recipes.insert(1, recipes[0].changed({"target.log": True}))
+        return [situation.within_time(recipe) for recipe in recipes]
+
+    def _within_the_model(self, situation: Situation) -> Proposal | Decline:
+        knobs = situation.knobs("other")
+        if not knobs:
+            return Decline("you named the model, and model.replace is off")
+        own = situation.family.starts(situation.shape, situation.fit_seconds)
+        starts = [{name: params[name] for name in knobs if name in params} for params in own]
+        starts += [
+            {name: value} for name, knob in knobs.items() for value in knob.choices or (knob.at(0.25), knob.at(0.75))
+        ]
+        free = knobs | situation.knobs("lambda", "capacity")
+        return situation.search(f"another {' or '.join(knobs)} may suit the data better", 0.015, free, starts)

@@ -1,0 +1,27 @@
+"""more_data: real rows from the user's reserve."""
+
+from ngauto.remedy import Decline, Proposal, Remedy, Resplit, Situation, round_up
+
+
+class MoreData(Remedy):
+    name = "more_data"
+    gaps = ("variance", "mismatch")
+    per_member = False
+
+    def propose(self, situation: Situation) -> Proposal | Decline:
+        sizes, curve, gaps = situation.sizes, situation.curve, situation.diagnosis.gaps
+        if curve and curve.above_human and "open" not in (gaps["variance"].verdict, gaps["mismatch"].verdict):
+            return Decline("train error is above the human level, and more rows alone cannot lower it")
+        rows = sum(batch.rows for batch in situation.reserve)
+        for_deployment = situation.gap == "mismatch"
+        if not rows:
+            kind, count = ("deployment", sizes.dev + sizes.test) if for_deployment else ("training", sizes.everything)
+            return Decline(
+                f"data.reserve holds no unused rows; about {round_up(count):,} more {kind} rows would double them"
+            )
+        batches = situation.plan.train_batches + tuple(batch.batch for batch in situation.reserve)
+        growth = rows / (sizes.dev if any(batch.like_deployment for batch in situation.reserve) else sizes.train)
+        # The user brought these rows for this, so they are tried early.
+        return Resplit(
+            f"the reserve holds {rows:,} unused rows", 0.3 + min(growth, 1), situation.plan.but(train_batches=batches)
+        )

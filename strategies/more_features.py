@@ -1,0 +1,35 @@
+"""more_features: columns derived from those that there are."""
+
+from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
+
+
+class MoreFeatures(Remedy):
+    name = "more_features"
+    gaps = ("bias",)
+
+    def propose(self, situation: Situation) -> Proposal | Decline:
+        if situation.columns_are_fixed:
+            return situation.columns_are_fixed
+        shape, subject = situation.shape, situation.subject
+        if shape.problem.image_shape:
+            return situation.compare(
+                "edges say more about an image than its pixels do", 0.6, [{"features.gradients": True}]
+            )
+        if shape.characters and not subject.get("features.characters"):
+            promise = 0.15 if subject.family in ("linear", "svm") else 0.01
+            return situation.compare(
+                "runs of characters catch what whole words miss", promise, [{"features.characters": True}]
+            )
+        options: list[Settings] = []
+        if shape.numeric > 1:
+            options += [{"features.derived": 6}, {"features.derived": 20}]
+        if shape.repeated:
+            options.insert(1, {"features.target_encode": True})
+        if shape.numeric:
+            options.append({"features.clusters": 12})
+        if not options or subject.family == "low_rank":
+            return Decline("there is nothing to derive columns from")
+        reason = "ratios, differences, crosses, target means and cluster distances can show what single columns hide"
+        return situation.compare(
+            reason, 0.03 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.012, options
+        )
