@@ -1,0 +1,158 @@
+"""Logs of runs that never took place, for the page to show."""
+
+from ngauto.diagnosis.findings import (
+    ClassScore,
+    CurvePoint,
+    ErrorAnalysis,
+    Forecast,
+    Interval,
+    LearningCurve,
+    MovedColumn,
+    Shift,
+    Slice,
+    Suspect,
+)
+from ngauto.diagnosis.gaps import Errors, diagnose_numbers
+from ngauto.plan import SplitPlan, SplitSizes
+from ngauto.recipe import Champion, Recipe
+from ngauto.record import events
+from ngauto.record.audit import Audit
+from ngauto.record.history import History
+
+PLAN = SplitPlan()
+SIZES = SplitSizes(train=4000, train_dev=500, dev=800, test=800, pool=800, everything=6100)
+START = Recipe(family="linear", settings={"lambda": 0.01, "degree": 2})
+BEFORE = diagnose_numbers(Errors(human=0.02, train=0.021, train_dev=0.09, dev=0.12))
+AFTER = diagnose_numbers(Errors(human=0.02, train=0.028, train_dev=0.035, dev=0.06))
+GAIN = Interval(value=0.06, low=0.04, high=0.08)
+
+
+def audit_of(log, outcome="interrupted", required=None):
+    history = History()
+    for place, event in enumerate(log):
+        history.apply(event.but(at=2.0 * place))
+    return Audit(history, history.finished.outcome if history.finished else outcome, required)
+
+
+def opening(name="plan"):
+    """`name` stands wherever the user's own text can."""
+    opened = events.Opened(
+        when="2027-01-02T10:00:00+0000",
+        config={},
+        identity={},
+        versions={"ngauto": "0.1.0"},
+        target=f"churn of {name}",
+        task="binary",
+        classes=("stays", f"leaves {name}"),
+        metric="error",
+        higher_is_better=False,
+        columns={name: "category", "age": "number"},
+        notes=(f"{name} is empty in 3 rows.",),
+        giveaways=(),
+    )
+    planned = events.Planned(
+        plan=PLAN, sizes=SIZES, start=START, fit_seconds=0.1, one_at_a_time=False, description="Split: one holdout."
+    )
+    return [opened, planned]
+
+
+def failed_run(cause="ValueError: Input contains NaN"):
+    return [*opening(), events.Trial(recipe=START, version=PLAN.version, round=0, status="failed", cause=cause)]
+
+
+def trial(recipe, number, train, dev):
+    return events.Trial(
+        recipe=recipe, version=PLAN.version, round=number, status="done", loss=dev, train=train, dev=dev
+    )
+
+
+def study(number, *, accepted, knob="lambda", values=(0.1, 1.0, 10.0, 100.0)):
+    scores = zip(values, (0.024, 0.028, 0.06, 0.11), (0.08, 0.06, 0.085, 0.14), strict=False)
+    trials = [trial(START.changed({knob: value, "seed": number}), number, *errors) for value, *errors in scores]
+    choice = {
+        "number": number,
+        "gap": "variance",
+        "remedy": "lambda",
+        "subject": START,
+        "reason": "variance is open",
+        "effort": 0,
+    }
+    past = events.Round(
+        **choice,
+        accepted=accepted,
+        effect="fixed" if accepted else "none",
+        params={"degree": 2, knob: values[1]},
+        changed=f"{knob} = {values[1]}",
+        trials=len(trials),
+        tried=tuple(one.key for one in trials),
+        seconds=3.0,
+        gain=GAIN if accepted else Interval(value=0.001, low=-0.01, high=0.012),
+        expected_gain=0.05 if accepted else -0.002,
+        before=BEFORE if number == 1 else AFTER,
+        after=AFTER,
+        champion=Champion.of(trials[1].recipe),
+        plan=PLAN,
+        sizes=SIZES,
+    )
+    return [events.Chosen(**choice, declined={"threshold": "the classes are even"}), *trials, past]
+
+
+def good_run(name="plan", rounds=2):
+    moved = MovedColumn(name=name, distance=0.4, change=f"mostly {name}")
+    shift = Shift(kinds=("inputs",), columns=(moved,), labels=name)
+    curve = LearningCurve(
+        family="linear",
+        points=(CurvePoint(rows=1000, train=0.01, held_out=0.15), CurvePoint(rows=4000, train=0.021, held_out=0.09)),
+        last_doubling=Interval(value=0.03, low=0.01, high=0.05),
+        forecasts=(Forecast(rows=8000, held_out=Interval(value=0.07, low=0.05, high=0.09)),),
+        above_human=False,
+    )
+    return [
+        *opening(name),
+        trial(START, 0, 0.021, 0.12),
+        events.Began(champion=Champion.of(START), diagnosis=BEFORE, constant=0.4, shift=shift),
+        events.Probed(recipe=START, version=PLAN.version, curve=curve, points_to=None, diagnosis=BEFORE),
+        events.Reserved(batch=0, source=name, digest="", rows=100, like_deployment=True),
+        *(event for number in range(1, rounds + 1) for event in study(number, accepted=number % 2 == 1)),
+        ending(name),
+    ]
+
+
+def ending(name):
+    classes = tuple(
+        ClassScore(label=label, rows=400, precision=0.93, recall=0.94, f1=0.935) for label in ("stays", name)
+    )
+    test = events.TestScore(
+        value=0.065,
+        low=0.05,
+        high=0.083,
+        rows=800,
+        scored="recipe before its refit",
+        start=Interval(value=0.125, low=0.1, high=0.15),
+        gain=GAIN,
+        beats_constant=True,
+        classes=classes,
+    )
+    errors = ErrorAnalysis(
+        row_loss="error rate",
+        slices=(Slice(where=f"{name} is empty", rows=90, error=0.2, error_elsewhere=0.04, most_gain=0.02),),
+        suspects=(Suspect(source="data.dev", row=7, label=name, predicted="stays", confidence=0.99),),
+        classes=classes,
+        confusion=((380, 20), (28, 372)),
+    )
+    return events.Finished(
+        outcome="needs_data",
+        reason="about 4,800 more deployment rows are needed",
+        declined={"threshold": "the classes are even"},
+        diagnosis=diagnose_numbers(AFTER.errors.but(test=test.value)),
+        test=test,
+        need=events.Need(rows=4800, distribution="deployment", why="the mismatch stayed open"),
+        members=(events.Delivered(recipe=START.changed({"lambda": 1.0}), share=1.0, refitted=True),),
+        threshold=0.31,
+        paste={name: 1.0},
+        plain_file="estimator.pkl",
+        monotone_verified=(name,),
+        errors=errors,
+        importance={name: 0.7, "age": 0.3},
+        advice=("Label about 4,800 more deployment rows.",),
+    )
