@@ -18,7 +18,7 @@ SPREAD = 6.0  # a prior, worth this many rows, that like models deserve like wei
 
 class Blend(Remedy):
     name = "blend"
-    gaps = ("variance", "bias")
+    gaps = ("variance",)
     per_member = False
 
     def propose(self, situation: Situation) -> Proposal | Decline:

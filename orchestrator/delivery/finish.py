@@ -35,7 +35,7 @@ def finish(lab: Lab, stop: Stop) -> Finished:
     work = _LastFits(lab)
     errors = _error_analysis(lab)  # while the workers are busy
     refitted = work.refitted()
-    manifest = publish_champion(lab, {key: result.model for key, result in refitted.items()})
+    manifest = publish_champion(lab, {key: [result.model for result in results] for key, results in refitted.items()})
     estimator = lab.setup.families[champion.lead.family] if len(champion.members) == 1 else None
     own = estimator if isinstance(estimator, Estimator) else None
     model = Model.load(lab.folder.path) if model_config.monotone or (own and own.reads_table) else None
@@ -81,16 +81,17 @@ class _LastFits:
         self.lab, champion = lab, lab.history.champion
         self.trials = [lab.bench.evidence.trial(recipe) for recipe in champion.recipes]
         self.deadline = lab.budget.seconds - 0.7 * lab.closing_seconds
-        self.limits = Limits(math.inf, lab.setup.memory / lab.workers)
+        self.limits = Limits(math.inf, lab.worker_memory)
         chosen = self._affordable_refits() if lab.setup.config.run.refit else []
         # The longest refit starts first where another worker can do the scoring.
         early = chosen[: lab.workers > 1]
-        self._refits = {trial.recipe.key: self._refit(trial) for trial in early}
+        self._refits = [(trial, self._refit(trial, 0)) for trial in early]
         self._scores = {
             trial.key: self._score(trial)
             for trial in {t.key: t for t in (*self.trials, lab.history.start_trial)}.values()
         }
-        self._refits |= {trial.recipe.key: self._refit(trial) for trial in chosen[len(early) :]}
+        self._refits += [(trial, self._refit(trial, 0)) for trial in chosen[len(early) :]]
+        self._refits += [(trial, self._refit(trial, more)) for trial in chosen for more in range(1, lab.repeats(trial))]
         lead, split = lab.bench.evidence.trial(champion.lead), lab.bench.split
         slots = split.folds(adapted=lead.recipe.adapted)[0].slots
         rows = split.scored[slots[slots >= split.slots["dev"].start]][:3000]
@@ -115,11 +116,16 @@ class _LastFits:
                 chosen.append(trial)
         return sorted(chosen, key=costs.refit, reverse=True)
 
-    def _refit(self, trial: Trial) -> "Future[Any]":
+    def _refit(self, trial: Trial, repeat: int) -> "Future[Any]":
         parts, bench = self.lab.setup.parts, self.lab.bench
         scored = NO_ROWS if parts.test_is_carved else parts.test
         task = Fit(
-            trial.recipe, bench.split.final_fold, scored, np.ones(len(scored), dtype=bool), bench.costs.settled(trial)
+            trial.recipe,
+            bench.split.final_fold,
+            scored,
+            np.ones(len(scored), dtype=bool),
+            bench.costs.settled(trial),
+            repeat=repeat,
         )
         return self.lab.pool.submit(task, self.limits)
 
@@ -129,13 +135,16 @@ class _LastFits:
         limits = Limits(max(self.lab.limits(trial.recipe).seconds, 30), self.limits.memory)
         return [self.lab.pool.submit(Score(path.read_bytes(), test), limits) for path in files]
 
-    def refitted(self) -> dict[str, FitResult]:
+    def refitted(self) -> dict[str, list[FitResult]]:
         """By recipe key. A member whose refit failed or came too late keeps its fold models."""
         wait([future for futures in self._scores.values() for future in futures])
-        wait([*self._refits.values(), self._importance], max(self.deadline - self.lab.budget.spent, 0))
-        results = {key: _result(future) for key, future in self._refits.items()}
+        wait([*(future for _, future in self._refits), self._importance], max(self.deadline - self.lab.budget.spent, 0))
+        results: dict[str, list[FitResult]] = {}
+        for trial, future in self._refits:
+            if result := _result(future):
+                results.setdefault(trial.recipe.key, []).append(result)
         self.lab.pool.abandon()
-        return {key: result for key, result in results.items() if result}
+        return results
 
     def _bagged(self, trial: Trial) -> Scores | None:
         folds = [scores for scores in map(_result, self._scores[trial.key]) if scores is not None]
@@ -144,11 +153,11 @@ class _LastFits:
     def start_scores(self) -> Scores | None:
         return self._bagged(self.lab.history.start_trial)
 
-    def test_scores(self, refitted: dict[str, FitResult]) -> Scores | None:
+    def test_scores(self, refitted: dict[str, list[FitResult]]) -> Scores | None:
         weighted = []
         for member, trial in zip(self.lab.history.champion.members, self.trials, strict=True):
-            final = refitted[member.recipe.key].scores if member.recipe.key in refitted else None
-            scores = self._bagged(trial) if final is None else calibrated(final, trial.calibration)
+            final = [result.scores for result in refitted.get(member.recipe.key, []) if result.scores is not None]
+            scores = calibrated(np.mean(final, axis=0), trial.calibration) if final else self._bagged(trial)
             if scores is None:
                 return None
             weighted.append(member.weight * scores)

@@ -38,12 +38,16 @@ def store_model(folder: Path, model: bytes) -> str:
     return name
 
 
-def publish_champion(lab: Lab, refitted: Mapping[str, bytes] | None = None) -> Manifest:
-    """Each member is its refitted model where there is one, and else its fold models."""
+def publish_champion(lab: Lab, refitted: Mapping[str, list[bytes]] | None = None) -> Manifest:
+    """Each member is its refitted models where there are any, and else its fold models."""
     champion, parts, folder = lab.history.champion, [], lab.folder.path
     for member in champion.members:
         trial, final = lab.bench.evidence.trial(member.recipe), (refitted or {}).get(member.recipe.key)
-        files = [store_model(folder, final)] if final else [path.name for path in lab.store.model_files(trial)]
+        files = (
+            [store_model(folder, model) for model in final]
+            if final
+            else [path.name for path in lab.store.model_files(trial)]
+        )
         settled = lab.bench.costs.settled(trial)
         parts.append(
             Part(

@@ -101,7 +101,7 @@ def _fit_parts(recipe: Manifest, setup: Setup, folder: RunFolder, pool: Pool) ->
     job = folder.path / "job.partial"
     Job(dataset.sample, setup.shape.problem, setup.families, run.seed).save(job)
     pool.share(job)
-    limits = Limits(run.budget, setup.memory / max(pool.size, 1))
+    limits = Limits(run.budget, setup.memory / pool.per_machine)
     try:
         futures = [pool.submit(Fit(part.recipe, fold, NO_ROWS, NO_ROWS, part.settled), limits) for part in recipe.parts]
         results = [future.result() for future in futures]

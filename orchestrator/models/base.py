@@ -86,6 +86,7 @@ class Family(ABC):
     calibrated: ClassVar[bool] = True  # false: class scores are on some other scale than log-odds
     length_knob: str | None = None  # the parameter that `stop = true` chooses
     length_growth: ClassVar[float] = 0.0  # the best length grows with the rows to this power
+    varies_by_seed: ClassVar[bool] = False  # so much that a delivered model should average a few fits
     learns_from_one_class: ClassVar[bool] = False
     reads_table: bool = False  # it takes the table as read, so no step may touch the columns
 

@@ -33,14 +33,14 @@ class ExtraTrees(Family):
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         share = float(np.clip(round((1.3 if shape.problem.classes else 2.5) / math.sqrt(shape.width), 2), 0.05, 0.8))
-        leaf = max(shape.rows // 12_000, 0) + (1 if shape.problem.classes or shape.rows < 4000 else 2)
+        leaf = max(shape.rows // 12_000, 0) + (1 if shape.problem.classes or shape.rows < 4000 else 3)
         starts = []
         for params in (
             {"column_share": share, "min_leaf_rows": leaf},
             {"column_share": min(2 * share, 1), "min_leaf_rows": 4 * leaf},
         ):
             trees = seconds / self.seconds(params | {"trees": 1}, shape)
-            starts.append(params | {"depth": 64, "trees": int(float(f"{np.clip(trees, 30, 150):.1g}"))})
+            starts.append(params | {"depth": 64, "trees": int(float(f"{np.clip(trees, 30, 100):.1g}"))})
         return starts
 
     def seconds(self, params: Settings, shape: Shape) -> float:

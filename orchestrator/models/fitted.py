@@ -21,7 +21,8 @@ TWO_STAGES = ("field", "stacked", "residual", "recalibrated")
 FEWEST_FIELD_ROWS = 10
 CHUNK_ROWS = 20_000
 _PLAIN_LINEAR = Recipe(family="linear", settings={"lambda": 1.0, "degree": 1, "scaling": "standard"})
-_source_stages: dict[bytes, Stage] = {}  # every fold and every way shares the same first stage
+# Every fold and every way shares the same first stage. The sample is held so that its id stays its own.
+_source_stages: dict[bytes, tuple[Stage, Sample]] = {}
 
 
 def rows_used(recipe: Recipe, fold: Fold) -> tuple[Index, Index]:
@@ -73,8 +74,8 @@ class Fitted:
         ).digest()
         if key not in _source_stages:
             _source_stages.clear()
-            _source_stages[key] = stage(plain, train[~is_field[train]], stop[~is_field[stop]])
-        self.source = _source_stages[key]
+            _source_stages[key] = stage(plain, train[~is_field[train]], stop[~is_field[stop]]), sample
+        self.source = _source_stages[key][0]
         if self.way in ("residual", "recalibrated"):
             known = part(field)
             self.base = Stage(_PLAIN_LINEAR, Linear(), replace(known, rows=self._source_scores(known.rows)), fitting)

@@ -29,14 +29,14 @@ class KernelRidge(Family):
             "lambda": span("lambda", 1e-3, 10.0),
             "kernel": one_of("other", "gaussian", "laplace"),
             "scaling": one_of("other", "standard", "soft", "rank"),
-            "focus": span("capacity", 0.0, 1.0, log=False),
+            "focus": span("capacity", 0.0, 1.5, log=False),
         }
         return knobs | ({"cell_rows": span("length", 1000, 12_000)} if shape.rows > 2000 else {})
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
-        sizes = [size for size in (1500, 2500, 4000, 6000) if self.seconds({"cell_rows": size}, shape) < seconds]
+        sizes = [size for size in (1500, 2500, 4000, 6000) if self.seconds({"cell_rows": size}, shape) < seconds / 2]
         usual = {"cell_rows": max(sizes, default=1000), "scaling": "soft"}
-        focus = 0.0 if shape.problem.image_shape or shape.words else 0.7
+        focus = 0.0 if shape.problem.image_shape or shape.words else 0.9
         narrow = float(f"{np.clip(0.15 * shape.width**0.33, 0.3, 0.7):.1g}")
         rough = usual | {"kernel": "laplace", "width": 1.5, "lambda": 0.03, "focus": focus}
         smooth = usual | {"kernel": "gaussian", "width": narrow, "lambda": 0.03, "focus": 0.0}
@@ -50,8 +50,8 @@ class KernelRidge(Family):
 
     def seconds(self, params: Settings, shape: Shape) -> float:
         cells, size = _cells(shape.rows, params["cell_rows"])
-        per_pair = 3e-9 + 2e-11 * shape.width + 1e-9 * shape.words
-        return 0.03 + 2e-8 * shape.rows * shape.width + cells * size**2 * (1.5 * per_pair + 4e-12 * size)
+        per_pair = 1.3e-9 + 5e-12 * shape.width + 5e-10 * shape.words
+        return 0.01 + 1e-8 * shape.rows * shape.width + cells * size**2 * (1.5 * per_pair + 2e-12 * size)
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 6.0 * _cells(shape.rows, params["cell_rows"])[1] ** 2 + 20.0 * shape.rows * shape.width

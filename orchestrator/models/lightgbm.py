@@ -15,7 +15,6 @@ from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
 MOST_WORDS = 500
-TYPICAL_TRAVEL = 18  # the learning rate times the rounds, where early stopping tends to end
 
 
 class LightGBM(Family):
@@ -38,31 +37,34 @@ class LightGBM(Family):
         return knobs
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
-        leaves = int(np.clip(math.sqrt(shape.rows / shape.problem.outputs) / 3, 8, 127))
+        leaves = int(np.clip(math.sqrt(shape.rows / math.sqrt(shape.problem.outputs)) / 3, 8, 127))
         usual = {
             "leaves": leaves,
             "bins": 255 if shape.columns < 100 else 31,
-            "min_leaf_rows": int(np.clip(shape.rows // 60, 2, 20)),
+            "min_leaf_rows": int(np.clip(math.sqrt(shape.rows) / 6, 2, 50)),
             "l2": 1.0 if shape.problem.outputs == 1 else 0.1,
             "column_share": float(np.clip(round(2.2 / math.sqrt(shape.columns or 1), 2), 0.1, 0.8)),
             "row_share": 0.8 if shape.rows < 5000 else 1.0,
             "random_splits": False,
             "stop": True,
         }
-        randomised = {"random_splits": True, "leaves": 2 * leaves, "min_leaf_rows": 3, "row_share": 1.0}
-        shallow = {"leaves": max(leaves // 4, 4), "min_leaf_rows": 4, "bins": 1023 if shape.rows > 9000 else 63}
-        return [self._paced(usual | variant, shape, seconds) for variant in ({}, randomised, shallow)]
+        randomised = {"random_splits": True, "leaves": round(1.5 * leaves), "min_leaf_rows": 3, "row_share": 1.0}
+        shallow = {"leaves": max(leaves // 3, 4), "min_leaf_rows": 4, "bins": 1023 if shape.rows > 9000 else 63}
+        return [
+            self._paced(usual | variant, shape, seconds)
+            for variant in ({}, *((randomised, shallow) if shape.rows < 5000 else (shallow, randomised)))
+        ]
 
     def _paced(self, params: Settings, shape: Shape, seconds: float) -> Settings:
         """With the slowest learning rate that the time allows."""
         rounds = max(seconds - _setup_seconds(shape), seconds / 4) / _round_seconds(params, shape)
-        floor = 0.06 if params["random_splits"] or params["leaves"] < 8 < shape.rows / 400 else 0.035
-        rate = float(f"{np.clip(TYPICAL_TRAVEL / rounds, floor, 0.25):.2g}")
-        most = min(3 * rounds if rate < 0.25 else 1.3 * rounds, 150 / rate)
+        floor = 0.05 if params["random_splits"] else 0.03
+        rate = float(f"{np.clip(_travel(params, shape) / rounds, floor, 0.25):.2g}")
+        most = min(2 * rounds if rate < 0.25 else 1.3 * rounds, 150 / rate)
         return params | {"learning_rate": rate, "rounds": max(int(float(f"{most:.1g}")), 20)}
 
     def seconds(self, params: Settings, shape: Shape) -> float:
-        rounds = min(params["rounds"], TYPICAL_TRAVEL / params["learning_rate"] if params["stop"] else math.inf)
+        rounds = min(params["rounds"], _travel(params, shape) / params["learning_rate"] if params["stop"] else math.inf)
         return _setup_seconds(shape) + float(rounds) * _round_seconds(params, shape)
 
     def memory(self, params: Settings, shape: Shape) -> float:
@@ -78,6 +80,12 @@ class LightGBM(Family):
         return Booster(params, train, fitting)
 
 
+def _travel(params: Settings, shape: Shape) -> float:
+    """The learning rate times the rounds, where early stopping tends to end."""
+    usual = 35 if not shape.problem.classes else 25 if shape.problem.outputs > 1 else 15
+    return usual * (1.6 if params["random_splits"] or params["leaves"] < 8 else 1)
+
+
 def _setup_seconds(shape: Shape) -> float:
     return 0.004 + 3e-8 * shape.rows * (shape.columns + shape.words)
 
@@ -85,7 +93,9 @@ def _setup_seconds(shape: Shape) -> float:
 def _round_seconds(params: Settings, shape: Shape) -> float:
     columns = (shape.columns + 3 * shape.words) * params["column_share"]
     leaves = min(params["leaves"], shape.rows / params["min_leaf_rows"] + 1)
-    by_rows = shape.rows * (1.2e-8 + math.log2(leaves + 1) * (3e-9 + 2.5e-10 * columns))
+    by_rows = shape.rows * (
+        (1.8e-8 if shape.problem.outputs > 1 else 1e-8) + math.log2(leaves + 1) * (3e-9 + 2.5e-10 * columns)
+    )
     by_leaves = leaves * (2e-6 + 4e-9 * columns * min(params["bins"], 100))
     return float(shape.problem.outputs * (by_rows + by_leaves) + 3e-5)
 

@@ -35,7 +35,7 @@ class Linear(Family):
         if kind == "quantile":
             return 0.01 + 2e-9 * shape.rows**2 * (width + 20)
         passes = 1 + min(width, shape.rows) / 100 if kind != "log_loss" else 5 + shape.problem.outputs
-        return 0.005 + shape.rows * (width * (1e-8 + 3e-9 * passes) + 1e-6 * shape.problem.outputs)
+        return 0.005 + shape.rows * (width * (5e-9 + 1.5e-9 * passes) + 5e-7 * shape.problem.outputs)
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 28.0 * shape.rows * self._width(params, shape)

@@ -24,6 +24,7 @@ class MLP(Family):
     name = "mlp"
     length_knob = "epochs"
     calibrated = False
+    varies_by_seed = True
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = {
@@ -38,22 +39,19 @@ class MLP(Family):
         return knobs | ({"bins": one_of("capacity", 0, 6, 16, 40)} if _can_bin(shape) else {})
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
-        usual = {
-            "layers": 2,
-            "weight_decay": 0.05,
-            "dropout": 0.1,
-            "learning_rate": 0.005,
-            "bins": 0,
-            "scaling": "soft",
-        }
-        binned = [usual | {"bins": 16, "weight_decay": 0.2, "learning_rate": 0.003}] if _can_bin(shape) else []
-        variants = [usual, *binned, usual | {"layers": 3, "dropout": 0.0, "weight_decay": 0.2}]
+        rate = float(f"{0.005 * min(math.sqrt(30 / shape.width), 1):.1g}")
+        usual = {"layers": 2, "weight_decay": 0.05, "dropout": 0.1, "learning_rate": rate, "bins": 0, "scaling": "soft"}
+        binned = (
+            [usual | {"bins": 16, "weight_decay": 0.2, "learning_rate": min(rate, 0.003)}] if _can_bin(shape) else []
+        )
+        cautious = usual | {"dropout": 0.3, "weight_decay": 0.5, "learning_rate": rate / 2}
+        variants = [usual, *binned, cautious] if shape.problem.classes else [*binned, usual, cautious]
         return [self._sized(params | {"stop": True}, shape, seconds) for params in variants]
 
     def _sized(self, params: Settings, shape: Shape, seconds: float) -> Settings:
         """As wide as the time allows while leaving enough epochs."""
         wanted = _typical_epochs(shape)
-        options = [units for units in (128, 192, 256, 384) if units**2 < 12 * shape.rows]
+        options = [units for units in (128, 192, 256, 384) if units**2 < 20 * shape.rows]
         fitting = (units for units in options if wanted * _epoch_seconds(params | {"units": units}, shape) < seconds)
         params = params | {"units": max(fitting, default=64 if shape.rows < 1500 else 96)}
         epochs = np.clip(1.5 * seconds / _epoch_seconds(params, shape), 3, 3 * wanted)
@@ -93,7 +91,7 @@ def _epoch_seconds(params: Settings, shape: Shape) -> float:
     units, layers, batch = params["units"], params["layers"], _batch_rows(shape.rows)
     weights = units * (_inputs(params, shape) + (layers - 1) * units + shape.problem.outputs)
     return float(
-        shape.rows * (weights * (6e-11 + 1.5e-9 / batch) + 3e-9 * units * layers + 3e-5 * (layers + 1) / batch)
+        shape.rows * (weights * (3e-11 + 7e-10 / batch) + 1.5e-9 * units * layers + 1.5e-5 * (layers + 1) / batch)
     )
 
 

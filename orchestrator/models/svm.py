@@ -37,13 +37,14 @@ class SVM(Family):
         width = shape.width + 4 * shape.words
         if params["kernel"] == "linear":
             return 0.005 + 6e-8 * shape.rows * width * shape.problem.outputs
-        return 0.005 + shape.rows**2 * (1.5e-8 + 4e-10 * width)
+        return 0.005 + shape.rows**2 * (1e-8 + 2e-10 * width) * (6 if params["kernel"] == "polynomial" else 1)
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 28.0 * shape.rows * shape.width + 2e8
 
     def worth_trying(self, shape: Shape) -> bool:
-        return shape.problem.outputs == 1  # votes among many classes make poor probabilities
+        # Votes among many classes make poor probabilities, and on many rows kernel ridge does the same job sooner.
+        return shape.problem.outputs == 1 and (shape.rows < 3000 or shape.words > 0)
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         return Machine(params, train, fitting)

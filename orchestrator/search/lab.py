@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from ngauto.data.dataset import Dataset
 from ngauto.data.split import Split
@@ -56,7 +57,7 @@ class Lab:
         self.folder.scratch.mkdir(exist_ok=True)
         for old in self.folder.scratch.iterdir():
             old.unlink()
-        path = self.folder.scratch / f"job-{len(dataset.sample)}"
+        path = self.folder.scratch / f"job-{uuid4().hex}"
         Job(dataset.sample, self.setup.shape.problem, self.setup.families, self.setup.config.run.seed).save(path)
         self.pool.share(path)
 
@@ -69,6 +70,10 @@ class Lab:
     @property
     def workers(self) -> int:
         return max(self.pool.size, 1)
+
+    @property
+    def worker_memory(self) -> float:
+        return self.setup.memory / self.pool.per_machine
 
     @property
     def bench(self) -> Bench:
@@ -122,7 +127,7 @@ class Lab:
             expected = self.bench.costs.fit(recipe)
             seconds = max(min(30 * expected + 10, self.budget.seconds / 5), 4 * expected, 2.0)
             seconds = max(seconds, self.budget.seconds / 5) if self.budget.counted else seconds
-        return Limits(seconds or math.inf, self.setup.memory / self.workers)
+        return Limits(seconds or math.inf, self.worker_memory)
 
     @property
     def closing_seconds(self) -> float:
@@ -132,11 +137,32 @@ class Lab:
     def importance_seconds(self) -> float:
         return min(0.01 * self.budget.seconds, 10)
 
+    def repeats(self, trial: Trial) -> int:
+        """How many refits of this member are averaged."""
+        if not self.setup.families[trial.recipe.family].varies_by_seed:
+            return 1
+        costs = self.bench.costs
+        return min(
+            max(
+                int(
+                    0.05
+                    * self.budget.seconds
+                    / (costs.work(trial.recipe) if self.budget.counted else costs.refit(trial))
+                ),
+                1,
+            ),
+            4,
+        )
+
     def time_to_finish(self) -> float:
         """For scoring the test rows and refitting the champion."""
         bench, costs = self.bench, self.bench.costs
         trials = [bench.evidence.trial(recipe) for recipe in self.history.champion.recipes]
-        refits = [costs.refit(trial) for trial in trials] if self.setup.config.run.refit else [0.0]
+        refits = (
+            [costs.refit(trial) for trial in trials for _ in range(self.repeats(trial))]
+            if self.setup.config.run.refit
+            else [0.0]
+        )
         start = self.history.start_trial
         scoring = sum(trial.score_cost * trial.fits * bench.split.sizes.test for trial in [*trials, start])
         needed = 1.15 * max(max(refits), (sum(refits) + scoring + self.importance_seconds) / self.workers)

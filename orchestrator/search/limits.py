@@ -20,7 +20,7 @@ class Room:
         self.trials = sys.maxsize if budget.max_trials is None else budget.max_trials - history.trials_used
         self.trials_for_a_search = self.trials - (self.blends and self.trials > 1)
         self.slow = budget.seconds * lab.workers < FEW_FITS * self.costs.fit(history.champion.lead)
-        self._longest_fit, self._memory = 3 * lab.fit_seconds, lab.setup.memory / lab.workers
+        self._longest_fit, self._memory = 3 * lab.fit_seconds, lab.worker_memory
 
     def objection(self, recipe: Recipe, subject: Recipe) -> str | None:
         """Why this recipe is too large to try at all."""

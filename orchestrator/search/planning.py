@@ -82,9 +82,7 @@ def _pilot(lab: Lab, start: Recipe, rows: int) -> tuple[float | None, bool]:
     """The time of a whole fit, from a few on growing samples, and whether any used a GPU."""
     fold = lab.bench_for(_split_plan(lab, math.inf)).split.folds()[0]
     patience = lab.budget.seconds / 100
-    limits = Limits(
-        min(max(8 * patience, 3), lab.setup.config.run.trial_timeout or math.inf), lab.setup.memory / lab.workers
-    )
+    limits = Limits(min(max(8 * patience, 3), lab.setup.config.run.trial_timeout or math.inf), lab.worker_memory)
     timings: list[tuple[int, float]] = []
     size, on_gpu = FIRST_PILOT_ROWS, False
     while size <= rows / 2 and not (

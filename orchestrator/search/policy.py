@@ -37,7 +37,7 @@ Rank = Callable[[Offer, Diagnosis, History], float]
 
 
 def urgency(diagnosis: Diagnosis) -> dict[GapName, float]:
-    """How much each gap deserves work. Open gaps come before unclear ones, and closed ones get none."""
+    """How much each gap deserves work. Open gaps come before unclear ones."""
     weights: dict[GapName, float] = {}
     for name in GAPS:
         gap = diagnosis.gaps[name]
@@ -47,13 +47,13 @@ def urgency(diagnosis: Diagnosis) -> dict[GapName, float]:
             weights[name] = 0.3
         elif gap.verdict == "unclear":
             weights[name] = 0.05 if diagnosis.dominant else 0.6
-        if diagnosis.errors.human is None and diagnosis.dominant:
-            # With no human level, bias and variance can hardly be shown open, however large they are.
-            weights[name] = max(weights.get(name, 0.0), 0.6 * (gap.verdict == "unclear"))
+    if diagnosis.errors.human is None:
+        # With no human level, bias and variance can hardly be shown open however large they are. And a model that
+        # fits its rows exactly, or deployment rows that are easier, can make a gap look closed that remedies narrow.
+        for name in ("bias", "variance", "mismatch"):
+            weights[name] = max(weights.get(name, 0.0), 0.6 if diagnosis.gaps[name].verdict == "unclear" else 0.4)
     if diagnosis.errors.train_dev is None:
         weights["mismatch"] = 0.0
-    elif diagnosis.errors.human is None:  # deployment rows that are easier can hide a mismatch
-        weights["mismatch"] = max(weights.get("mismatch", 0.0), 0.3)
     return {name: weight for name, weight in weights.items() if weight}
 
 
@@ -104,7 +104,7 @@ def choose(
     why = (
         diagnosis.reason
         if best.gap == diagnosis.focus
-        else f"{best.gap} is {gap.verdict}, and this promises most for its cost"
+        else f"{best.gap} is {'in doubt with no human level' if gap.verdict == 'closed' else gap.verdict}, and this promises most for its cost"
     )
     number, reason = len(history.rounds) + 1, f"{why}; {best.proposal.reason}"
     chosen = Chosen(

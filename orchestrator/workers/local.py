@@ -37,6 +37,10 @@ class LocalPool:
     def size(self) -> int:
         return len(self._slots)
 
+    @property
+    def per_machine(self) -> int:
+        return self.size
+
     def one_at_a_time(self) -> None:
         if self.size > 1:
             self.close()

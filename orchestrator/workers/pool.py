@@ -25,6 +25,10 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many tasks run at once."""
 
+    @property
+    def per_machine(self) -> int:
+        """Among how many of them `run.memory` is divided."""
+
     def share(self, job: Path) -> None:
         """Makes this file the job of all later tasks."""
 

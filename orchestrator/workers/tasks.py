@@ -58,13 +58,14 @@ class Fit:
     final: Recipe | None = None
     seconds: float = math.inf  # a model that trains in steps stops after this long
     keep_model: bool = True
+    repeat: int = 0  # added to the seed
 
     def run(self, job: Job, threads: int) -> FitResult:
         started = time.monotonic()
         torch: Any = sys.modules.get("torch")
         for seed in (random.seed, np.random.seed, *([torch.manual_seed] if torch else [])):
-            seed(job.seed)
-        fitting = Fitting(job.problem, job.seed, threads, deadline=started + self.seconds)
+            seed(job.seed + self.repeat)
+        fitting = Fitting(job.problem, job.seed + self.repeat, threads, deadline=started + self.seconds)
         family = job.families[self.recipe.family]
         fitted = Fitted(self.recipe, family, job.sample, self.fold, fitting, self.final or self.recipe)
         model = cloudpickle.dumps(fitted) if self.keep_model else b""

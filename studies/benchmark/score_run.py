@@ -1,0 +1,29 @@
+"""Score a finished run on its task's holdout rows and print a JSON line: score_run.py RUN TASK_FOLDER"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+from suite import Task
+
+import ngauto
+from ngauto.workers.local import usable_cores
+
+
+def main(folder: str, task_folder: str) -> None:
+    task, model, history = Task.load(Path(task_folder)), ngauto.load(folder), ngauto.audit(folder).record.history
+    started = time.monotonic()  # reading the rows is timed too, as it is for the peers
+    rows = task.read("holdout").drop(columns=task.target)
+    if task.kind == "regression":
+        predicted = pd.DataFrame(model.predict(rows))
+    else:
+        predicted = pd.DataFrame(model.predict_proba(rows), columns=model.classes_.astype(str))
+    predict_s = round(time.monotonic() - started, 3)
+    in_trials = sum(trial.seconds for trial in history.trials.values()) / (history.spent * usable_cores())
+    print(json.dumps({"loss": task.loss(predicted), "predict_s": predict_s, "in_trials": round(in_trials, 2)}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as draw
+from support import classes, noise, setup_for
+
+from ngauto.data.split import Split
+from ngauto.errors import InputError
+from ngauto.plan import SplitPlan
+
+
+def split_of(rows, data=(), folds=5, seed=0):
+    setup = setup_for(rows, data, run={"seed": seed})
+    return Split(setup.dataset, setup.parts, SplitPlan(folds=folds, pooled=not len(setup.parts.dev)), seed, set())
+
+
+def sides(split, adapted=False):
+    """For each fold: the rows that it learns from, and the held-out rows that it is scored on."""
+    for fold in split.folds(adapted=adapted):
+        yield np.concatenate([fold.train, fold.stop]), split.scored[fold.slots[fold.slots >= split.slots["train"].stop]]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(rows=draw.integers(30, 600), groups=draw.integers(8, 200), folds=draw.integers(1, 5), seed=draw.integers(0, 99))
+def test_splits_are_disjoint_and_complete_and_keep_groups_whole(rows, groups, folds, seed):
+    group = np.random.default_rng(seed).integers(0, groups, rows)
+    split = split_of(classes(rows, seed=seed).assign(who=group), {"group": "who"}, folds, seed)
+    test = split.parts.test
+    for (train, dev), fold in zip(sides(split), split.folds(), strict=True):
+        assert sorted([*train, *dev, *test]) == list(range(rows))
+        parts = [set(group[part]) for part in (fold.train, fold.stop, dev, test)]
+        assert sum(map(len, parts)) == len(set(group))
+        assert len(dev) > 0
+    assert len(set(split.rows("dev"))) == len(split.rows("dev"))
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@given(rows=draw.integers(200, 900), days=draw.integers(100, 2000), wait=draw.integers(1, 3), seed=draw.integers(0, 99))
+def test_later_rows_validate_earlier_ones_after_the_wait(rows, days, wait, seed):
+    day = np.random.default_rng(seed).integers(0, days, rows)
+    table = classes(rows).assign(on=pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D"))
+    split = split_of(table, {"time": "on", "wait": f"{wait}d"}, 3, seed)
+    assert day[split.rows("dev")].max() + wait <= day[split.parts.test].min()
+    for adapted in (False, True):
+        for train, held in sides(split, adapted):
+            assert day[train].max() + wait <= day[np.intersect1d(held, split.rows("dev"))].min()
+            assert not np.isin(held, train).any()
+    assert sorted([*split.final_fold.train, *split.final_fold.stop]) == list(range(rows))
+
+
+def test_deployment_rows_are_halved_and_cross_fitted():
+    split = split_of(classes(1000), {"dev": classes(400, seed=1)})
+    assert (split.sizes.dev, split.sizes.test) == (200, 200)
+    assert not any(np.isin(held, train).any() for train, held in sides(split, adapted=True))
+    assert sorted(np.concatenate([fold.slots for fold in split.folds(adapted=True)])) == list(range(len(split.scored)))
+
+
+def test_the_users_test_rows_are_in_no_fit_and_shared_ones_in_no_score():
+    train = classes(300)
+    split = split_of(train, {"test": pd.concat([classes(80, seed=1), train.head(20)])})
+    assert split.sizes.test == 80
+    assert "20 rows of data.test" in split.parts.notes[0]
+    assert max(*split.final_fold.train, *split.final_fold.stop) == 299
+
+
+def test_copies_stay_on_one_side():
+    split = split_of(pd.concat([noise(200)] * 4))
+    for train, dev in sides(split):
+        assert not set(train % 200) & {*(dev % 200), *(split.parts.test % 200)}
+
+
+def test_natural_repeats_of_coarse_rows_are_split_freely():
+    coarse = (classes(2000) > 0).astype(int)
+    assert len(np.unique(setup_for(coarse).dataset.sample.unit)) == 2000
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.arange(500),
+        np.arange(500) * 10 + 7,
+        np.random.default_rng(0).permutation(700)[:500],
+        [f"A-{n:05x}" for n in range(500)],
+    ],
+    ids=["row number", "stepped", "shuffled with gaps", "code"],
+)
+def test_identifiers_are_not_learnt_unless_typed(column):
+    assert "which" not in setup_for(noise(500).assign(which=column)).dataset.layout.inputs
+    assert "which" in setup_for(noise(500).assign(which=column), {"types": {"which": "category"}}).dataset.layout.inputs
+
+
+def test_distinct_whole_measurements_are_no_identifier():
+    income = np.sort(np.random.default_rng(0).choice(10**6, 500, replace=False))
+    assert "income" in setup_for(noise(500).assign(income=income)).dataset.layout.inputs
+
+
+def test_a_column_that_gives_the_target_away_is_kept_and_named():
+    setup = setup_for(classes(1000).assign(refund=lambda table: table.y * (5 + table.x3**2)))
+    assert setup.giveaways() == ("refund",)
+    assert "refund" in setup.dataset.layout.inputs
+
+
+def test_large_values_keep_their_differences():
+    rows = classes(200).assign(stamp=1.7e9 + np.arange(200) * 0.5)
+    assert len(np.unique(setup_for(rows).dataset.sample.rows.x[:, -1])) == 200
+
+
+def test_too_few_groups_are_refused():
+    with pytest.raises(InputError, match=r"data\.group"):
+        setup_for(classes(100).assign(who=np.arange(100) % 2), {"group": "who"})

@@ -1,0 +1,132 @@
+"""Problems whose fault is known, and ways to run ngauto on them."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ngauto
+from ngauto.config import load_config
+from ngauto.record.folder import RunFolder
+from ngauto.search.budget import Budget
+from ngauto.search.probes import probe_if_due
+from ngauto.search.setup import prepare
+from ngauto.sitting import measure_start, open_sitting, opened_lab, run_to_the_end
+from ngauto.strategies import REMEDIES
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "ngauto"]
+TREE = "sklearn.tree:DecisionTreeClassifier"
+FLIPPED = 0.05  # the share of labels flipped at random, and so the Bayes error
+GOAL = {
+    "metric": "error",
+    "human_level": FLIPPED,
+    "thresholds": dict.fromkeys(("bias", "variance", "mismatch", "dev_overfit"), 0.03),
+}
+
+
+def line(x):
+    return x[:, 0] + x[:, 1] > 0
+
+
+def ring(x):
+    return x[:, 0] ** 2 + x[:, 1] ** 2 > 1.39
+
+
+def classes(rows, rule=line, columns=4, seed=0, flipped=FLIPPED):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, columns))
+    return pd.DataFrame(x).add_prefix("x").assign(y=(rule(x) ^ (random.random(rows) < flipped)).astype(int))
+
+
+def values(rows, rule=lambda x: x[:, 0] + x[:, 1], columns=4, seed=0, noise=0.3):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, columns))
+    return pd.DataFrame(x).add_prefix("x").assign(y=rule(x) + noise * random.normal(size=rows))
+
+
+def noise(rows, seed=0):
+    return classes(rows, columns=8, seed=seed, flipped=0.5)
+
+
+def shifted(rows, seed=1):
+    """Like `classes`, but the deployed sensor reads high."""
+    return classes(rows, seed=seed).assign(x0=lambda table: table.x0 + 1.5)
+
+
+def setup_for(train, data=(), **sections):
+    return prepare(load_config({"data": {"train": train, "target": "y", **dict(data)}, **sections}), REMEDIES)
+
+
+def accepted(audit):
+    return [(past.gap, past.remedy) for past in audit.history.rounds if past.accepted]
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+class Runner:
+    """Runs under `max_trials` and a budget that does not bind, so that every result is the same each time."""
+
+    def __init__(self, folder, pool):
+        self.folder, self.pool, self.output = folder, pool, folder / "run"
+
+    @contextmanager
+    def lab(self, train, *, trials=30, data=(), run=(), clock=time.monotonic, **sections):
+        run = {"budget": "5m", "max_trials": trials, "output": self.output, **dict(run)}
+        setup = setup_for(train, data, run=run, **sections)
+        budget = Budget(setup.config.run.budget, setup.config.run.max_trials, clock(), clock=clock)
+        with opened_lab(setup, RunFolder(self.output), self.pool, budget, lambda *_: None) as lab:
+            yield lab
+
+    def run(self, train, **options):
+        with self.lab(train, **options) as lab:
+            return run_to_the_end(lab)
+
+    def only(self, remedy, train, **options):
+        return self.run(train, remedies={"only": [remedy]}, **options)
+
+    def diagnose(self, train, **options):
+        with self.lab(train, **options) as lab:
+            open_sitting(lab)
+            measure_start(lab)
+            probe_if_due(lab, closing=True)
+            return lab.history
+
+    @property
+    def model(self):
+        return ngauto.load(self.output)
+
+    def error_on(self, rows):
+        return float(np.mean(self.model.predict(rows) != rows.y))
+
+    def write_config(self, train, data=(), run=(), **sections):
+        train.to_csv(self.folder / "train.csv", index=False)
+        tables = {"data": {"train": "train.csv", "target": "y", **dict(data)}, "run": {"output": "run", **dict(run)}}
+        text = "".join(f"{name} = {toml(keys)}\n" for name, keys in (tables | sections).items())
+        (self.folder / "config.toml").write_text(text)
+
+    def command(self, *words, status=0):
+        done = subprocess.run([*COMMAND, *map(str, words)], cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def start(self, *words):
+        quiet = subprocess.DEVNULL
+        return subprocess.Popen([*COMMAND, *words], cwd=self.folder, stdout=quiet, stderr=quiet)
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
