@@ -1,5 +1,6 @@
 """The `ngauto` command. Imports wait inside each command, so that `--help` answers at once."""
 
+import gc
 import json
 import signal
 import sys
@@ -187,6 +188,7 @@ def predict(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    gc.set_threshold(100_000)  # the default collects hundreds of times during imports alone
     if "--json" in sys.argv:
         sys.stdout = sys.stderr  # what the user's own code prints must not spoil the JSON
     try:
@@ -196,3 +198,5 @@ def main() -> None:
 
         print(f"ngauto: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # spares the exit a last collection

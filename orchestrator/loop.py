@@ -1,20 +1,33 @@
 """The playbook: diagnose, choose, study, judge, record, and again."""
 
+from collections.abc import Callable
+
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
 from ngauto.delivery.publish import keep_tidy
+from ngauto.diagnosis.gaps import Diagnosis
+from ngauto.record.events import Chosen
+from ngauto.remedy import Proposal
 from ngauto.search.diagnose import current_diagnosis
 from ngauto.search.lab import Lab
 from ngauto.search.offers import gather
-from ngauto.search.policy import Rank, Stop, choose, gain_per_cost
+from ngauto.search.policy import Stop, choose
 from ngauto.search.probes import probe_if_due
 from ngauto.search.reserve import Reserve
 from ngauto.search.rounds import carry_out, write_up
 from ngauto.search.study import open_study
 
 
-def improve(lab: Lab, reserve: Reserve, rank: Rank = gain_per_cost) -> Stop:
+Policy = Callable[[Lab, Diagnosis], tuple[Chosen, Proposal] | Stop]
+
+
+def decide(lab: Lab, diagnosis: Diagnosis) -> tuple[Chosen, Proposal] | Stop:
+    offers, declined = gather(lab, diagnosis)
+    return choose(offers, declined, diagnosis, lab.history)
+
+
+def improve(lab: Lab, reserve: Reserve, policy: Policy) -> Stop:
     path = str(lab.folder.journal)
     journal = JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path)))
     while True:
@@ -27,7 +40,7 @@ def improve(lab: Lab, reserve: Reserve, rank: Rank = gain_per_cost) -> Stop:
         if diagnosis.closed:
             return Stop("closed", "every gap that applies is under its threshold", {})
 
-        choice = choose(*gather(lab, diagnosis), diagnosis, lab.history, rank)
+        choice = policy(lab, diagnosis)
         if isinstance(choice, Stop):
             return choice
         chosen, proposal = choice

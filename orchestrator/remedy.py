@@ -107,6 +107,7 @@ class Situation:
     reserve: tuple[Reserved, ...]  # batches not yet used
     fit_seconds: float  # what one fit may take
     within_time: Callable[[Recipe], Recipe]  # the recipe on as many rows as that allows
+    named: bool  # the user chose the starting model, so its settings may be far from good
     may_replace: bool
     may_blend: bool
 

@@ -5,7 +5,7 @@ import shutil
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import optuna
 from threadpoolctl import threadpool_limits
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from ngauto.delivery.finish import finish
 from ngauto.delivery.manifest import library_versions, version_clash
 from ngauto.errors import InputError, RunError
-from ngauto.loop import improve
+from ngauto.loop import Policy, decide, improve
 from ngauto.record.audit import Audit
 from ngauto.record.events import Opened
 from ngauto.record.folder import RunFolder, replace_file
@@ -23,7 +23,6 @@ from ngauto.search.begin import begin
 from ngauto.search.budget import Budget
 from ngauto.search.lab import Lab, Listener
 from ngauto.search.planning import plan_run
-from ngauto.search.policy import Rank, gain_per_cost
 from ngauto.search.probes import probe_if_due
 from ngauto.search.reserve import Reserve
 from ngauto.search.setup import Setup, describe_config
@@ -95,16 +94,21 @@ def measure_start(lab: Lab) -> None:
         lab.record(begin(lab, lab.history.planned))
 
 
-def run_to_the_end(lab: Lab, rank: Rank = gain_per_cost) -> Audit:
+def run_to_the_end(lab: Lab, policy: Policy = decide) -> Audit:
     reserve, history = Reserve(lab), lab.history
     batches = reserve.new_batches(strict=True)
     if history.finished is None or _may_go_further(lab, bool(batches)):
         open_sitting(lab)
-        measure_start(lab)
-        reserve.take_in(batches)
-        stop = improve(lab, reserve, rank)
-        probe_if_due(lab, closing=True)
-        lab.record(finish(lab, stop))
+        try:
+            measure_start(lab)
+            reserve.take_in(batches)
+            stop = improve(lab, reserve, policy)
+            probe_if_due(lab, closing=True)
+            lab.record(finish(lab, stop))
+        except BaseException:  # a run that fails or is stopped leaves a report of how far it came
+            with suppress(OSError):
+                write_report(Audit(history, "interrupted", None), lab.folder.report)
+            raise
     elif batches:
         log.warning("data.reserve holds new rows, but the budget is spent. Raise run.budget to use them.")
     assert history.finished is not None

@@ -54,7 +54,7 @@ def source_file(value: Any, base: Path) -> Path | None:
 def describe(error: BaseException) -> str:
     """The error and where it was raised, with no traceback."""
     frames = traceback.extract_tb(error.__traceback__)
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    place = f" (in {frames[-1].name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {str(error).strip()[:600]}{place}"
 
 

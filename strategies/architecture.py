@@ -5,7 +5,7 @@ from itertools import zip_longest
 from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Situation
 
 # What these steps found is about the data, so it holds for any family.
-CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.characters")
+CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients")
 SMOOTH = ("linear", "kernel", "mlp")
 WIDE = 1500  # columns, past which dense families are sped up by PCA
 
@@ -47,6 +47,8 @@ class Architecture(Remedy):
         shape = situation.shape
         steps = {name: situation.subject.get(name) for name in CARRIED_OVER if not family.reads_table}
         smooth = family.name in SMOOTH
+        if shape.characters and family.name in ("linear", "svm"):
+            steps["features.characters"] = True
         if smooth and shape.width > WIDE and not shape.problem.image_shape and family.name != "linear":
             steps["features.pca"] = 0.95
         recipes = [
@@ -54,7 +56,12 @@ class Architecture(Remedy):
         ]
         if smooth and shape.skewed_target and shape.problem.objective.fits_the_mean:
             recipes.insert(1, recipes[0].changed({"target.log": True}))
-        return [situation.within_time(recipe) for recipe in recipes]
+        if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
+            recipes.insert(1, recipes[0].changed({"features.gradients": True}))
+        # What differs from the subject only in length is for train_longer to try.
+        lengths = {name for name, knob in family.knobs(shape).items() if knob.role == "length"}
+        new = [recipe for recipe in recipes if not recipe.differences(situation.subject).keys() <= lengths]
+        return [situation.within_time(recipe) for recipe in new or recipes]
 
     def _within_the_model(self, situation: Situation) -> Proposal | Decline:
         knobs = situation.knobs("other")

@@ -11,7 +11,8 @@ from ngauto.remedy import Array, Champion, Combine, Decline, Member, Proposal, R
 PER_FAMILY = 4
 MOST_CANDIDATES = 20
 MOST_MEMBERS = 6
-LEAST_SHARE = 0.05  # a lighter member does not pay for its refit and its predictions
+LEAST_SHARE = 0.03
+FARE = 0.001  # the share of the loss that a member of usual cost must save, to pay for its refit and its predictions
 MOST_CELLS = 100_000
 SPREAD = 6.0  # a prior, worth this many rows, that like models deserve like weights
 
@@ -33,28 +34,60 @@ class Blend(Remedy):
         for trial in situation.leaders:
             ranks[trial.recipe.family] += 1
             if ranks[trial.recipe.family] <= PER_FAMILY:
-                ranked.append((ranks[trial.recipe.family], trial.recipe))
-        recipes = [*situation.champion.recipes, *(recipe for _, recipe in sorted(ranked, key=lambda pair: pair[0]))]
-        candidates = list({recipe.key: recipe for recipe in recipes}.values())[:MOST_CANDIDATES]
-        return Combine(
-            "models that err differently average to less error", 0.05, partial(_blend, candidates, situation.champion)
-        )
+                ranked.append((ranks[trial.recipe.family], trial))
+        members = [trial for trial in situation.leaders if trial.recipe in situation.champion.recipes]
+        trials = {
+            trial.key: trial for trial in (*members, *(trial for _, trial in sorted(ranked, key=lambda pair: pair[0])))
+        }
+        candidates = list(trials.values())[:MOST_CANDIDATES]
+        fares = np.array([FARE * min(trial.fit_cost / situation.fit_seconds, 2) for trial in candidates]) + FARE / 10
+        combine = partial(_blend, [trial.recipe for trial in candidates], fares, situation.champion)
+        return Combine("models that err differently average to less error", 0.05, combine)
 
 
-def _blend(candidates: list[Recipe], champion: Champion, stored: Stored) -> Champion:
+def _blend(candidates: list[Recipe], fares: Array, champion: Champion, stored: Stored) -> Champion:
     rows = slice(None, None, -(-stored.scores_of(candidates[0]).size // MOST_CELLS))
     scores = np.stack([stored.scores_of(recipe)[rows] for recipe in candidates])
-    y, weight = stored.truth.y[rows], stored.truth.weight[rows]
-    weights = _best_weights(scores, y, weight, stored, np.array([champion.share(recipe) for recipe in candidates]))
-    kept = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
-    kept = kept[weights[kept] >= min(LEAST_SHARE * weights.sum(), weights.max())]
-    weights = _best_weights(scores[kept], y, weight, stored, weights[kept])
-    members = [
-        Member(recipe=candidates[place], weight=round(float(share), 4))
-        for place, share in zip(kept, weights, strict=True)
-        if share > 0.005
+    y, row_weight = stored.truth.y[rows], stored.truth.weight[rows]
+    standing = np.array(
+        [sum(one.weight for one in champion.members if one.recipe == recipe) for recipe in candidates], float
+    )
+    weights = _best_weights(scores, y, row_weight, stored, standing)
+    kept = np.flatnonzero(weights >= min(LEAST_SHARE * weights.sum(), weights.max()))
+
+    def loss(places: Array) -> float:
+        blended = np.tensordot(weights[places] * weights.sum() / (weights[places].sum() + 1e-12), scores[places], 1)
+        return float(stored.metric.objective.losses(y, blended) @ row_weight)
+
+    while len(kept) > 1:
+        worth = (
+            np.array([loss(np.delete(kept, place)) for place in range(len(kept))]) / max(loss(kept), 1e-300)
+            - 1
+            - fares[kept]
+        )
+        if worth.min() > 0 and len(kept) <= MOST_MEMBERS:
+            break
+        kept = np.delete(kept, worth.argmin())
+    fitted = np.zeros(len(candidates))
+    fitted[kept] = _best_weights(scores[kept], y, row_weight, stored, weights[kept])
+
+    # Weights that suit log loss may not suit a stepped metric. Then the champion goes only part of the way.
+    options = [_champion(candidates, step * fitted + (1 - step) * standing) or champion for step in (1, 0.65, 0.4)]
+    if not stored.metric.is_stepped or champion.cut is not None:
+        return options[0]
+    bar = stored.metric.loss(stored.truth, stored.scores(champion))
+    return next((one for one in options if stored.metric.loss(stored.truth, stored.scores(one)) < bar), options[0])
+
+
+def _champion(candidates: list[Recipe], weights: Array) -> Champion | None:
+    heaviest = [
+        place
+        for place in np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
+        if weights[place] > LEAST_SHARE * weights.sum()
     ]
-    return Champion(members=tuple(members)) if members else champion
+    scale = weights.sum() / (weights[heaviest].sum() or 1)
+    members = tuple(Member(recipe=candidates[place], weight=float(scale * weights[place])) for place in heaviest)
+    return Champion(members=members) if members else None
 
 
 def _best_weights(scores: Array, y: Array, row_weight: Array, stored: Stored, start: Array) -> Array:

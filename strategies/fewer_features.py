@@ -11,8 +11,8 @@ class FewerFeatures(Remedy):
         if situation.columns_are_fixed:
             return situation.columns_are_fixed
         shape = situation.shape
-        if shape.columns < 5:
-            return Decline("there are too few columns to drop any")
+        if shape.columns < 5 or situation.subject.family == "low_rank":
+            return Decline("the model reads too few columns to drop any")
         shares = [share for share in (0.5, 0.2, 0.75, 0.08, 0.02) if share * shape.columns >= 1.5]
         promise = 0.002 if shape.problem.image_shape else min(0.004 + shape.columns / shape.rows, 0.04)
         return situation.compare("idle columns only add noise", promise, [{"features.keep": share} for share in shares])

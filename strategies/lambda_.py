@@ -16,4 +16,6 @@ class Lambda(Remedy):
             if situation.gap == "bias"
             else "more regularisation curbs overfitting"
         )
-        return situation.search(reason, 0.025, knobs, situation.steps_along(knobs, -situation.direction))
+        return situation.search(
+            reason, 0.05 if situation.named else 0.015, knobs, situation.steps_along(knobs, -situation.direction)
+        )

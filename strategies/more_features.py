@@ -31,5 +31,5 @@ class MoreFeatures(Remedy):
             return Decline("there is nothing to derive columns from")
         reason = "ratios, differences, crosses, target means and cluster distances can show what single columns hide"
         return situation.compare(
-            reason, 0.03 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.012, options
+            reason, 0.05 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02, options
         )

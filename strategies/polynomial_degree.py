@@ -2,6 +2,7 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Situation, span
 
+MOST_COLUMNS = 40  # past this, the first trial crosses only those that matter most
 NONLINEAR_ALREADY = ("lightgbm", "extra_trees", "kernel", "mlp", "low_rank", "anomaly")
 
 
@@ -10,7 +11,7 @@ class PolynomialDegree(Remedy):
     gaps = ("bias", "variance")
 
     def propose(self, situation: Situation) -> Proposal | Decline:
-        knobs, promise = situation.knobs("degree"), 0.08
+        knobs, promise = situation.knobs("degree"), 0.1 if situation.named else 0.03
         if not knobs:
             if situation.columns_are_fixed:
                 return situation.columns_are_fixed
@@ -23,5 +24,7 @@ class PolynomialDegree(Remedy):
         penalty, direction = situation.knobs("lambda"), situation.direction
         near, far = (situation.turned(knobs, direction * by) for by in (0.1, 0.3))
         starts = [near, far, near | situation.turned(penalty, 0.15), *situation.steps_along(knobs, direction)]
+        if situation.shape.numeric > MOST_COLUMNS and direction > 0 and not situation.columns_are_fixed:
+            starts.insert(0, near | {"features.keep": float(f"{MOST_COLUMNS / 2 / situation.shape.columns:.1g}")})
         reason = "powers and products let the model bend" if situation.gap == "bias" else "a lower degree bends less"
         return situation.search(reason, promise, knobs | penalty, starts)

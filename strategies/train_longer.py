@@ -29,4 +29,4 @@ class TrainLonger(Remedy):
         counts = {name: knob for name, knob in knobs.items() if not knob.inverse}
         starts = [situation.turned(knobs, 0.15), situation.turned(knobs, 0.3), situation.turned(counts, 0.15)]
         starts += [] if subject.get("stop") else [situation.turned(counts, 0.4), situation.turned(counts, 0.7)]
-        return situation.search("longer, gentler training fits more closely", 0.02, knobs, starts, brief=True)
+        return situation.search("longer, gentler training fits more closely", 0.03, knobs, starts, brief=True)

@@ -55,7 +55,7 @@ class Layout(Frozen):
         others = [_codes(frame[name], known) for name, known in self.categories.items()]
         for name in self.dates:
             when = frame[name].dt
-            others += [_days(frame[name]) - self.origins[name], when.month, when.day, when.weekday, when.hour]
+            others += [_days(frame[name]) - self.origins[name], when.month, when.day, when.day_of_week, when.hour]
         others += [frame[name].str.count(pattern) for name in self.texts for pattern in TEXT_PARTS.values()]
         for position, column in enumerate(others, start=len(self.numbers)):
             x[:, position] = column

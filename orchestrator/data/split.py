@@ -153,7 +153,7 @@ class Split:
 
     def _set_aside(self, rows: Index) -> tuple[Index, Index]:
         """Splits off the rows to stop on: the last whole units, or under time the latest rows."""
-        share = min(float(np.interp(len(rows), [500, 5000], [0.2, 0.1])), 20_000 / max(len(rows), 1))
+        share = min(float(np.interp(len(rows), [500, 5000], [0.15, 0.1])), 20_000 / max(len(rows), 1))
         if share * len(rows) < FEWEST_ROWS_TO_STOP_ON:
             return rows, NO_ROWS
         _, first, code = np.unique(self.dataset.sample.unit[rows], return_index=True, return_inverse=True)

@@ -32,7 +32,7 @@ def learning_curve(
         middle = held.value - ahead(likely, DECAY)
         above = math.hypot(worst - held.value, ahead(likely, DECAY) - ahead(min(low, likely), LEAST_DECAY))
         below = math.hypot(held.value - best, ahead(max(high, likely), MOST_DECAY) - ahead(likely, DECAY))
-        floor = 0.0 if metric.is_bounded else -math.inf
+        floor = min(human, held.value) if human is not None else 0.0 if metric.is_bounded else -math.inf
         ends = sorted(metric.shown(max(loss, floor)) for loss in (middle - below, middle, middle + above))
         forecasts.append(
             Forecast(rows=rows * 2**doublings, held_out=Interval(low=ends[0], value=ends[1], high=ends[2]))

@@ -23,6 +23,11 @@ class Metric(ABC):
     needs_cut: bool = False  # ...so much that two-class models are compared at their best threshold
     default_cut: float = 0.0
 
+    @property
+    def is_stepped(self) -> bool:
+        """Whether it counts misses or misordered pairs."""
+        return self.objective.kind == "log_loss" and self.is_bounded and (self.is_rate or self.reads_labels)
+
     @abstractmethod
     def loss(self, truth: Truth, scores: Scores, cut: float | None = None) -> float:
         """NaN where the rows cannot tell, as for an AUC on one class."""

@@ -14,6 +14,7 @@ from ngauto.arrays import Array, Scores
 from ngauto.config import ModelConfig
 from ngauto.data.rows import Rows, Sample
 from ngauto.errors import InputError, did_you_mean
+from ngauto.features.columns import polynomial_terms
 from ngauto.features.scaling import Scaler
 from ngauto.features.text import Words
 from ngauto.knobs import Knob, Settings
@@ -46,6 +47,8 @@ class Estimator(Family):
             self._checked({name: knob.at(0.5)}, f"model.knobs.{name}")
         values = {name: unset.get(name) if present.get(name) is None else present[name] for name in self.table}
         self.current: Settings = json.loads(json.dumps(values, default=repr))
+        self.polynomials = [name for name, knob in known.items() if knob.role == "degree"]
+        self.own_degree = max((present[name] for name in self.polynomials if isinstance(present[name], int)), default=1)
         self.on_gpu = any(_names_a_gpu(name, value) for name, value in present.items())
         self.is_booster = bool(lineage(_final(built)) & BOOSTERS)
         if self.is_booster:
@@ -94,6 +97,10 @@ class Estimator(Family):
             if knob.role == "length" and not knob.inverse and isinstance(self.current[name], int) and self.current[name]
         ]
         return (0.01 + 1e-6 * shape.rows * min(shape.width, 100)) * float(np.prod(lengths))
+
+    def memory(self, params: Settings, shape: Shape) -> float:
+        degree = max((params[name] for name in self.polynomials if isinstance(params.get(name), int)), default=1)
+        return 16.0 * shape.rows * (shape.width + polynomial_terms(shape.numeric, degree) * (degree > self.own_degree))
 
     def unsuitable(self, shape: Shape) -> str | None:
         return "ngauto cannot set monotone constraints on it" if shape.problem.monotone else None

@@ -71,7 +71,10 @@ class Forest(Predictor):
             random_state=fitting.seed,
             n_jobs=fitting.threads,
         )
-        forest.fit(np.asfortranarray(self._matrix(train.rows)), train.y, sample_weight=train.uneven_weight)
+        self.origin = 0 if self.classes else train.y.mean()  # sums of squares lose a small spread far from 0
+        forest.fit(
+            np.asfortranarray(self._matrix(train.rows)), train.y - self.origin, sample_weight=train.uneven_weight
+        )
         self.trees, values = [], []
         while forest.estimators_:
             tree = forest.estimators_.pop().tree_
@@ -88,7 +91,7 @@ class Forest(Predictor):
         leaves = (np.column_stack([tree.apply(x) for tree in self.trees]) + self.first_nodes).ravel()
         layout = (np.full(len(leaves), 1 / count), leaves, np.arange(len(rows) + 1) * count)
         mean: Array = (sparse.csr_matrix(layout, shape=(len(rows), self.values.shape[0])) @ self.values).toarray()
-        return from_probabilities(mean + 1 / count) if self.classes else mean
+        return from_probabilities(mean + 1 / count) if self.classes else mean + self.origin
 
 
 def _without_values(tree: Any) -> Any:

@@ -15,6 +15,7 @@ from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
 MOST_WORDS = 500
+MOST_FIRST_ROUNDS = 600  # a slower pace is for train_longer to earn, since it slows predictions too
 
 
 class LightGBM(Family):
@@ -58,7 +59,7 @@ class LightGBM(Family):
     def _paced(self, params: Settings, shape: Shape, seconds: float) -> Settings:
         """With the slowest learning rate that the time allows."""
         rounds = max(seconds - _setup_seconds(shape), seconds / 4) / _round_seconds(params, shape)
-        floor = 0.05 if params["random_splits"] else 0.03
+        floor = _travel(params, shape) / MOST_FIRST_ROUNDS
         rate = float(f"{np.clip(_travel(params, shape) / rounds, floor, 0.25):.2g}")
         most = min(2 * rounds if rate < 0.25 else 1.3 * rounds, 150 / rate)
         return params | {"learning_rate": rate, "rounds": max(int(float(f"{most:.1g}")), 20)}
@@ -151,7 +152,9 @@ class Booster(Predictor):
 
     def scores(self, rows: Rows) -> Scores:
         self._booster = self._booster or lightgbm.Booster(model_str=self._text)
-        raw = self._booster.predict(self._matrix(rows), num_iteration=self.length, raw_score=True, num_threads=0)
+        raw = self._booster.predict(
+            self._matrix(rows), num_iteration=self.length, raw_score=True, num_threads=int(len(rows) < 500)
+        )
         scores: Scores = np.reshape(np.asarray(raw), (len(rows), -1))
         return np.exp(scores) if self.exponential else scores + self.origin
 

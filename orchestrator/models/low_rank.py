@@ -38,7 +38,7 @@ class LowRank(Family):
         return super().unsuitable(shape)
 
     def worth_trying(self, shape: Shape) -> bool:
-        return shape.repeated[1] >= 30 and shape.columns <= 8
+        return shape.repeated[1] >= 30 and shape.columns <= 8 and not shape.words
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         return Factors(params, train, fitting.seed)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from ngauto.arrays import Scores

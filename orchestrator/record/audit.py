@@ -71,7 +71,7 @@ class Audit:
         """A sentence for each gap that applies."""
         history, lines = self.history, []
         for name in GAPS if history.began else ():
-            first, last = history.start.diagnosis.gaps[name], history.diagnosis.gaps[name]
+            first, last = history.start.diagnosis.gaps[name], (self.diagnosis or history.diagnosis).gaps[name]
             credited = [past for past in history.rounds if past.gap == name and past.effect in ("fixed", "narrowed")]
             by = ", ".join(dict.fromkeys(past.remedy for past in credited))
             if last.verdict == "not_applicable":

@@ -105,15 +105,11 @@ def _ending(audit: Audit) -> Iterator[Block]:
 
 def _credits(audit: Audit) -> Iterator[Text]:
     """The gaps that a remedy is credited with come first."""
-    history, final, summary = audit.history, audit.diagnosis, audit.summary
-    if final is None:
-        return
+    history, summary = audit.history, audit.summary
     credited = {past.gap for past in history.rounds if past.effect in CREDITED}
     for name in sorted(GAPS, key=lambda name: name not in credited):
-        verdict = final.gaps[name].verdict
-        revised = f" With the test rows, it is {verdict}." * (verdict != history.diagnosis.gaps[name].verdict)
         for line in (line for line in summary if line.startswith(name)):
-            yield Text(line + revised, "name" * (name in credited), f"{name} means {GAP_MEANINGS[name]}")
+            yield Text(line, "name" * (name in credited), f"{name} means {GAP_MEANINGS[name]}")
 
 
 def _steps(audit: Audit) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ def print_audit(audit: Audit, folder: Path) -> None:
     if shown:
         console.print(_rounds(shown, metric, wide=console.width >= 120))
     hidden = len(history.rounds) - len(shown)
-    lines = [f"{hidden} rejected rounds are not shown; --json and the report have them."] if hidden else []
+    lines = [f"{hidden} rejected rounds are not shown; --json has them."] if hidden else []
     lines += [f"{count} trials failed: {cause}" for cause, count in audit.failures.items()]
     if audit.diagnosis:
         first, last = history.start.diagnosis.errors.dev, history.diagnosis.errors.dev

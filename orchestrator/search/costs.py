@@ -79,7 +79,7 @@ class Costs:
         )
 
     def settled(self, trial: Trial) -> Recipe:
-        """The trial's recipe for a fit on all rows: it trains as long as the folds found best, and sets no rows aside."""
+        """The trial's recipe for a fit on all rows: as long as the folds found best, with no rows set aside."""
         family = self.families[trial.recipe.family]
         if not trial.length or not family.length_knob:
             return trial.recipe
@@ -91,10 +91,14 @@ class Costs:
     def _growth(self) -> float:
         return self.split.sizes.everything / self.split.sizes.train
 
-    def refit(self, trial: Trial) -> float:
-        family, recipe = self.families[trial.recipe.family], trial.recipe
+    def refit_scale(self, recipe: Recipe) -> float:
+        """How much longer a fit on all rows takes than one on a fold."""
+        family = self.families[recipe.family]
         scale = work(recipe, family, self.shape.with_rows(self.split.sizes.everything)) / self.work(recipe)
+        return float(scale * self._growth ** (family.length_growth * bool(recipe.get("stop"))))
+
+    def refit(self, trial: Trial) -> float:
         once = max(trial.fit_cost, 0.8 * trial.seconds / trial.fits)  # under max_trials only the latter is measured
-        if recipe.get("adapt.way") in TWO_STAGES:  # its first stage may have come from a cache
-            once = max(once, self.fit(recipe))
-        return float(once * scale * (self._growth**family.length_growth if trial.length else 1))
+        if trial.recipe.get("adapt.way") in TWO_STAGES:  # its first stage may have come from a cache
+            once = max(once, self.fit(trial.recipe))
+        return once * self.refit_scale(trial.recipe)

@@ -71,7 +71,8 @@ class Evaluator:
         running = _Running(recipe, number, rival if worth_it else None, keep_models, limits, soft_deadline, folds)
         self._running.append(running)
         known, store = self.evidence.find(recipe), self.evidence.store
-        if known and (known.status != "done" or (store.has_models if keep_models else store.has_scores)(known)):
+        needs_models = keep_models and not (known and known.round == number > 0)  # a round may have dropped its own
+        if known and (known.status != "done" or (store.has_models if needs_models else store.has_scores)(known)):
             running.trial = known
         else:
             self._submit(running)

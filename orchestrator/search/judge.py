@@ -8,15 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ngauto.arrays import Scores
 from ngauto.diagnosis.findings import Interval
 from ngauto.diagnosis.gaps import Diagnosis, GapName
 from ngauto.diagnosis.selection import corrected_gain
+from ngauto.metrics.calibration import calibrated, fit_calibration
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Effect, Trial
 from ngauto.remedy import Combine, Stored
 from ngauto.search.evidence import Evidence
 
 PARTS = 4  # of dev, for cross-fitting a combination
+FINALISTS = 3
+LIKE_LOG_LOSS = 0.05  # how closely, as a share of the loss, a gain in a stepped metric follows that in log loss
 NEGLIGIBLE = 1e-5  # a share of the loss
 
 
@@ -44,14 +48,24 @@ def judge_trials(evidence: Evidence, champion: Champion, subject: Recipe, trials
     deliverable = [place for place, entry in enumerate(entries) if evidence.store.has_models(entry[0])]
     if not deliverable:
         return Verdict(champion)
-    winner = max(deliverable, key=lambda place: entries[place][2].value)
-    trial, candidate, _ = entries[winner]
-    expected, gain = corrected_gain([entry[2] for entry in entries], winner)
-    return Verdict(candidate, expected > NEGLIGIBLE * abs(standing.value), gain, expected, trial.recipe)
+    gains, verdicts = [entry[2] for entry in entries], []
+    smooth = _smooth_loss(stored, stored.scores(champion))
+    for place in sorted(deliverable, key=lambda place: -gains[place].value)[:FINALISTS]:
+        trial, candidate, measured = entries[place]
+        expected, gain = corrected_gain(gains, place)
+        if smooth and measured.value > 0:
+            relative = 1 - _smooth_loss(stored, stored.scores(candidate)) / smooth
+            expected = _steadied(expected, measured.error, relative, standing.value)
+        accepted = min(expected, measured.value) > NEGLIGIBLE * abs(standing.value)
+        verdicts.append(Verdict(candidate, accepted, gain, expected, trial.recipe))
+    return max(verdicts, key=lambda verdict: (verdict.accepted, verdict.expected))
 
 
-def judge_combination(evidence: Evidence, champion: Champion, proposal: Combine) -> Verdict:
-    """What fitting on dev adds to the score is measured by fitting on three quarters of dev and scoring the fourth."""
+def judge_combination(evidence: Evidence, champion: Champion, proposal: Combine, flattered: float) -> Verdict:
+    """What fitting on dev adds to the score is measured by fitting on three quarters of dev and scoring the fourth.
+
+    `flattered` is what earlier choices have added to the champion's.
+    """
     metric, whole = evidence.metric, evidence.stored()
 
     def combined(stored: Stored) -> Champion:
@@ -59,28 +73,40 @@ def judge_combination(evidence: Evidence, champion: Champion, proposal: Combine)
 
     candidate = combined(whole)
     standing, apparent = evidence.estimate(champion), evidence.estimate(candidate)
-    gain, extra = standing - apparent, 0.0
-    part = whole.truth.block % PARTS
+    gain = standing - apparent
+    expected, extra, part = gain.value, 0.0, whole.truth.block % PARTS
     if gain.value > 0 and np.ptp(part):
-        scores, crossed = whole.scores(candidate), np.zeros_like(whole.scores(candidate))
+        crossed, cuts = np.zeros_like(whole.scores(candidate)), np.zeros((len(part), 1))
         for number in np.unique(part):
             other = combined(evidence.stored(rows=part != number))
-            offset = (metric.default_cut if other.cut is None else other.cut) * (
-                metric.reads_labels and scores.shape[1] == 1
-            )
-            crossed[part == number] = whole.scores(other)[part == number] - offset
+            crossed[part == number] = whole.scores(other)[part == number]
+            cuts[part == number] = metric.default_cut if other.cut is None else other.cut
         # Three quarters of the rows overfit more than all of them do.
-        flattery = max(metric.loss(whole.truth, crossed, 0.0) - apparent.value, 0.0) * 6 / 7
-        candidate = candidate.but(optimism=candidate.optimism + flattery)
-        extra = max(candidate.optimism - champion.optimism, 0.0)
+        flattery = max(metric.loss(whole.truth, crossed - cuts, 0.0) - apparent.value, 0.0) * 6 / 7
+        extra = flattery if candidate.members == champion.members else max(flattery - flattered, 0.0)
+        candidate, expected = candidate.but(optimism=candidate.optimism + flattery), gain.value - extra
+        if smooth := _smooth_loss(whole, whole.scores(champion)):
+            both = _smooth_loss(whole, crossed) + _smooth_loss(whole, whole.scores(candidate))
+            expected = _steadied(expected, gain.error, 1 - both / 2 / smooth, standing.value)
     low, high = gain.interval()
-    expected = gain.value - extra
-    return Verdict(
-        candidate,
-        expected > 10 * NEGLIGIBLE * abs(standing.value),
-        Interval(value=gain.value, low=low - extra, high=high),
-        expected,
-    )
+    accepted = min(expected, gain.value) > 10 * NEGLIGIBLE * abs(standing.value)
+    return Verdict(candidate, accepted, Interval(value=gain.value, low=low - extra, high=high), expected)
+
+
+def _smooth_loss(stored: Stored, scores: Scores) -> float:
+    """Log loss once calibrated, for a metric that moves in steps; 0 for any other."""
+    if not stored.metric.is_stepped:
+        return 0.0
+    losses = stored.metric.objective.losses(stored.truth.y, calibrated(scores, fit_calibration(stored.truth, scores)))
+    return float(np.average(losses, weights=stored.truth.weight))
+
+
+def _steadied(gain: float, error: float, relative_smooth_gain: float, loss: float) -> float:
+    """A count of misses or misordered pairs rests on a few rows. Log loss hears from all, so it serves as a prior."""
+    prior = float(np.clip(relative_smooth_gain, -0.5, 0.5))
+    doubt = ((LIKE_LOG_LOSS + abs(prior) / 2) * loss) ** 2
+    trust = doubt / (doubt + error**2 + 1e-300)
+    return trust * gain + (1 - trust) * prior * loss
 
 
 def _retuned(candidate: Champion, champion: Champion, stored: Stored) -> Champion:

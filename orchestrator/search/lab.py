@@ -155,18 +155,20 @@ class Lab:
         )
 
     def time_to_finish(self) -> float:
-        """For scoring the test rows and refitting the champion."""
-        bench, costs = self.bench, self.bench.costs
-        trials = [bench.evidence.trial(recipe) for recipe in self.history.champion.recipes]
-        refits = (
-            [costs.refit(trial) for trial in trials for _ in range(self.repeats(trial))]
-            if self.setup.config.run.refit
-            else [0.0]
-        )
-        start = self.history.start_trial
-        scoring = sum(trial.score_cost * trial.fits * bench.split.sizes.test for trial in [*trials, start])
-        needed = 1.15 * max(max(refits), (sum(refits) + scoring + self.importance_seconds) / self.workers)
+        """For scoring the test rows and refitting the champion, or the blend that may yet replace it."""
+        needed = self._finishing([self.bench.evidence.trial(recipe) for recipe in self.history.champion.recipes])
+        if self.setup.may_blend and len(self.history.champion.members) < 3:
+            best = {trial.recipe.family: trial for trial in reversed(self.leaders())}
+            needed = max(needed, 0.8 * self._finishing(_ranked(best.values())[:3]))
         return min(needed, MOST_TIME_TO_FINISH * self.budget.seconds) + self.closing_seconds
+
+    def _finishing(self, trials: list[Trial]) -> float:
+        refits = [self.bench.costs.refit(trial) * self.setup.config.run.refit for trial in trials]
+        refitting = sum(seconds * self.repeats(trial) for seconds, trial in zip(refits, trials, strict=True))
+        scoring = sum(
+            trial.score_cost * trial.fits * self.history.sizes.test for trial in [*trials, self.history.start_trial]
+        )
+        return 1.1 * max(*refits, (refitting + scoring + self.importance_seconds) / self.workers)
 
     def search_deadline(self) -> float:
         return self.budget.seconds - self.time_to_finish()

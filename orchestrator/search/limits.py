@@ -12,10 +12,11 @@ class Room:
     def __init__(self, lab: Lab) -> None:
         self.lab, self.costs = lab, lab.bench.costs
         budget, history = lab.budget, lab.history
-        self.blends = any(remedy.name == "blend" for remedy in lab.setup.remedies) and lab.setup.may_replace
+        self.blends = any(remedy.name == "blend" for remedy in lab.setup.remedies) and lab.setup.may_blend
         self.combine_deadline = lab.search_deadline() + 0.15
         # Fits end a little sooner, so that what the last of them found can still be blended.
         self.deadline = self.combine_deadline - 0.15 - min(0.01 * budget.seconds, 1.0) * self.blends
+        self._set_aside = budget.seconds - lab.closing_seconds - self.deadline
         self.grace = min(0.02 * budget.seconds, 1.0)  # a fit that is nearly done costs less than a new worker
         self.trials = sys.maxsize if budget.max_trials is None else budget.max_trials - history.trials_used
         self.trials_for_a_search = self.trials - (self.blends and self.trials > 1)
@@ -29,6 +30,11 @@ class Room:
         if (seconds := self.costs.fit(recipe)) > max(self._longest_fit, 2.1 * self.costs.fit(subject)):
             return f"one fit would take about {seconds:,.0f} s, too much of the budget"
         return None
+
+    def has_time_for(self, recipe: Recipe) -> bool:
+        """For its trial and, should it win, its refit."""
+        refit = self.costs.fit(recipe) * self.costs.refit_scale(recipe) * self.lab.setup.config.run.refit
+        return self.in_time(1.1 * self.costs.wall(recipe) + max(refit - self._set_aside, 0))
 
     def in_time(self, seconds: float) -> bool:
         return self.trials > 0 and self.lab.budget.spent + seconds < self.deadline

@@ -65,8 +65,9 @@ def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
         reserve=tuple(batch for batch in history.reserve if batch.batch not in used),
         fit_seconds=lab.fit_seconds,
         within_time=partial(_within_time, lab),
+        named=setup.named is not None,
         may_replace=setup.may_replace,
-        may_blend=setup.may_replace and not setup.config.model.single,
+        may_blend=setup.may_blend,
     )
 
 
@@ -93,11 +94,12 @@ def _price(
         return Decline("every setting has been tried")
     objections = [room.objection(recipe, subject) for recipe in untried[:TRIALS]]
     allowed = [recipe for recipe, objection in zip(untried, objections, strict=False) if not objection]
-    if objections and not allowed and (everything is not None or len(untried) == len(proposal.starts)):
+    never_ran = all(recipe == subject or recipe.key not in situation.tried for recipe in proposal.starts)
+    if objections and not allowed and (everything is not None or never_ran):
         return Decline(str(objections[0]))
     recipes = allowed if allowed and (proposal.brief or everything) else (allowed or [subject]) * TRIALS
     quickest = min(map(costs.wall, recipes[:TRIALS]))
     seconds = min(
         sum(map(costs.trial, recipes[:TRIALS])) / lab.workers, max(proposal.time_share * lab.budget.seconds, quickest)
     )
-    return overhead + seconds, room.in_time(1.1 * quickest)
+    return overhead + seconds, any(map(room.has_time_for, recipes[:TRIALS]))

@@ -44,7 +44,7 @@ def plan_run(lab: Lab) -> Planned:
     bench = lab.bench_for(plan)
     _check_dev(lab, bench.split.truth("dev").y)
     allowance = fit_allowance(budget.seconds, lab.workers, plan.folds)
-    start = start_for(allowance if setup.named else min(allowance / 2, 1.5 + 1.5e-5 * shape.rows))
+    start = start_for(allowance if setup.named else min(allowance / 3, 1.5 + 1.5e-5 * shape.rows))
     if setup.named is None:
         start = on_fewer_rows(start, family, shape, 1.5 * allowance)
     if not isinstance(family, Estimator):
@@ -65,7 +65,7 @@ def _split_plan(lab: Lab, fit_seconds: float) -> SplitPlan:
     cpu = lab.budget.seconds * lab.workers
     affordable = int(0.035 * cpu / fit_seconds)
     if len(parts.dev):
-        return SplitPlan(pooled=False, folds=int(np.clip(affordable, 2, FOLDS)) if parts.two_distributions else 1)
+        return SplitPlan(pooled=False, folds=int(np.clip(2 * affordable, 3, FOLDS)) if parts.two_distributions else 1)
     if shares:
         return SplitPlan(share=shares[1] / (shares[0] + shares[1]))
     rows = len(parts.source)

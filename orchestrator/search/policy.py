@@ -60,7 +60,7 @@ def urgency(diagnosis: Diagnosis) -> dict[GapName, float]:
 def gain_per_cost(offer: Offer, diagnosis: Diagnosis, history: History) -> float:
     """The promise fades with each round that the remedy has had, and what those rounds gained takes its place."""
     past = [one for one in history.rounds if _same_arm(one, offer)]
-    gained = sum(0.3 * 0.5**age * min(_relative_gain(one, history), 0.1) for age, one in enumerate(reversed(past)))
+    gained = sum(0.3 * 0.5**age * min(relative_gain(one, history), 0.1) for age, one in enumerate(reversed(past)))
     expected = (offer.proposal.promise * math.sqrt(offer.share) + gained) / (1 + len(past)) ** 1.3
     weight = urgency(diagnosis)[offer.gap]
     if not history.rounds and diagnosis.dominant and offer.gap != diagnosis.dominant:
@@ -123,7 +123,7 @@ def _same_arm(past: Round, offer: Offer) -> bool:
     return past.remedy == offer.remedy and (offer.share == 1 or past.subject.family == offer.subject.family)
 
 
-def _relative_gain(past: Round, history: History) -> float:
+def relative_gain(past: Round, history: History) -> float:
     """The round's own gain, and its part in the gain of the next blend."""
     gain = (past.expected_gain or 0.0) * past.accepted
     blend = next((later for later in history.rounds[past.number :] if later.remedy == "blend"), None)

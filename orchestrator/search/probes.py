@@ -58,12 +58,10 @@ def on_halves(lab: Lab, lead: Recipe, halvings: int) -> list[Recipe]:
 
 def one_step_larger(lab: Lab, lead: Recipe) -> list[Recipe]:
     knobs = lab.setup.families[lead.family].knobs(lab.bench.costs.shape)
-    step = {
-        name: knob.turned(lead.get(name), 0.1 if knob.role == "degree" else 0.2)
-        for name, knob in knobs.items()
-        if knob.role in ("capacity", "degree")
-    }
-    larger = lead.changed(step)
+    sizes = [(name, knob) for name, knob in knobs.items() if knob.role in ("capacity", "degree")][:1]
+    larger = lead.changed(
+        {name: knob.turned(lead.get(name), 0.1 if knob.role == "degree" else 0.2) for name, knob in sizes}
+    )
     return [larger] if larger != lead else []
 
 

@@ -36,7 +36,9 @@ class Result:
 def carry_out(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Proposal, before: Diagnosis) -> Result:
     if isinstance(proposal, Fit):
         return _fit(lab, study, chosen, proposal)
-    result = _combine(lab, proposal) if isinstance(proposal, Combine) else _resplit(lab, chosen, proposal, before)
+    result = (
+        _combine(lab, proposal, before) if isinstance(proposal, Combine) else _resplit(lab, chosen, proposal, before)
+    )
     if result.verdict.gain:
         loss = result.bench.evidence.estimate(result.verdict.candidate).value
         study.add_trial(optuna.trial.create_trial(value=loss, user_attrs=result.params))
@@ -63,14 +65,15 @@ def _fit(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Fit) -> Result
     return Result(verdict, lab.bench, trials, search.space.settings_of(recipe, chosen.subject), changed)
 
 
-def _combine(lab: Lab, proposal: Combine) -> Result:
+def _combine(lab: Lab, proposal: Combine, before: Diagnosis) -> Result:
     champion = lab.history.champion
-    verdict = judge_combination(lab.bench.evidence, champion, proposal)
+    flattered = before.gaps["dev_overfit"].value if len(champion.members) == 1 else champion.optimism
+    verdict = judge_combination(lab.bench.evidence, champion, proposal, flattered or 0.0)
     new = verdict.candidate
     if new.members == champion.members and new.cut is not None:
         params: Settings = {"threshold": float(f"{probability_of_cut(new.cut):.4g}")}
         return Result(verdict, lab.bench, [], params, describe_settings(params))
-    weights = {f"{member.recipe.family} {member.recipe.key}": member.weight for member in new.members}
+    weights = {f"{member.recipe.family} {member.recipe.key}": round(member.weight, 4) for member in new.members}
     return Result(verdict, lab.bench, [], weights, describe_champion(new))
 
 

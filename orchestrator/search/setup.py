@@ -50,6 +50,10 @@ class Setup:
     def may_replace(self) -> bool:
         return self.named is None or self.config.model.replace
 
+    @property
+    def may_blend(self) -> bool:
+        return self.may_replace and not self.config.model.single
+
     def thresholds(self, first_dev: float, constant: float) -> dict[GapName, float]:
         return default_thresholds(self.config.goal.thresholds, self.metric, self.human, first_dev, constant)
 
@@ -88,12 +92,7 @@ def prepare(config: Config, built_in: dict[str, Remedy]) -> Setup:
     if (why := start.unsuitable(shape)) is not None:
         raise InputError(f"model: {start.name} does not suit this problem: {why}.")
     if named and not isinstance(named, Estimator):
-        known = {*named.starts(shape, 1.0)[0], *named.knobs(shape)}
-        for key, names in (("params", config.model.params), ("knobs", config.model.knobs or {})):
-            for name in set(names) - known - set(STEPS):
-                raise InputError(
-                    f"model.{key}: {named.name} has no parameter {name!r}. {did_you_mean(name, sorted(known))}"
-                )
+        _check_params(named, shape, config)
     if not shape.rarest and not start.learns_from_one_class and named:
         raise InputError(
             f"data.train holds one class of {dataset.target.name!r}. Only the family 'anomaly' can learn from that."
@@ -104,6 +103,20 @@ def prepare(config: Config, built_in: dict[str, Remedy]) -> Setup:
     families = FAMILIES | ({named.name: _with_knobs(named, config)} if named else {})
     memory = config.run.memory or 0.8 * psutil.virtual_memory().available
     return Setup(config, dataset, parts, metric, shape, families, named and families[named.name], remedies, memory)
+
+
+def _check_params(family: Family, shape: Shape, config: Config) -> None:
+    knobs = family.knobs(shape)
+    known = sorted({*family.starts(shape, 1.0)[0], *knobs})
+    for key, names in (("params", config.model.params), ("knobs", config.model.knobs or {})):
+        for name in set(names) - {*known, *STEPS}:
+            raise InputError(f"model.{key}: {family.name} has no parameter {name!r}. {did_you_mean(name, known)}")
+    for name, value in config.model.params.items():
+        words = [choice for choice in (knobs[name].values or () if name in knobs else ()) if isinstance(choice, str)]
+        if words and value not in words:
+            raise InputError(f"model.params.{name}: {value!r} is no choice. {did_you_mean(str(value), words)}")
+        if name in knobs and not words and not isinstance(value, int | float):
+            raise InputError(f"model.params.{name}: {value!r} is no number.")
 
 
 def _named_family(config: Config) -> Family | None:

@@ -118,8 +118,8 @@ class Search:
     def _in_time(self, recipe: Recipe | None) -> bool:
         """A round's first trials always run. Later ones must end about when the round should."""
         wall = self.lab.bench.costs.wall(recipe) if recipe else 0.0
-        now = self.lab.budget.spent
-        return now + wall < self.room.deadline and (not self.tickets or now + 0.6 * wall < self.ends)
+        in_round = not self.tickets or self.lab.budget.spent + 0.6 * wall < self.ends
+        return in_round and (self.room.has_time_for(recipe) if recipe else self.room.in_time(0))
 
     def _take(self, recipe: Recipe, ticket: optuna.Trial | None) -> Recipe:
         if ticket is None:
@@ -128,8 +128,10 @@ class Search:
             ticket = self.study.ask(distributions)
         self.asked.add(recipe.key)
         self.tickets[recipe.key] = ticket
-        # While a long trial holds the round open, short ones may fill the other workers.
-        self.ends = max(self.ends, self.lab.budget.spent + 0.6 * self.lab.bench.costs.wall(recipe))
+        wall = self.lab.bench.costs.wall(recipe)
+        # While a long first trial holds the round open, short ones may fill the other workers.
+        if len(self.tickets) == 1:
+            self.ends = max(self.ends, self.lab.budget.spent + wall)
         return recipe
 
     def _rival(self, recipe: Recipe) -> Trial | None:

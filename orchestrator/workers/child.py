@@ -1,5 +1,6 @@
 """A worker process: `python -m ngauto.workers.child THREADS`. Tasks come on standard input, results go out on its pair."""
 
+import gc
 import os
 import pickle
 import sys
@@ -23,7 +24,11 @@ def main(threads: int) -> None:
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     warnings.simplefilter("ignore")
+    gc.disable()  # collecting during imports finds nothing, and costs a tenth of a second
     from ngauto.workers.tasks import Job  # slow, so the listener is up first
+
+    gc.freeze()
+    gc.enable()
 
     def reply(message: object) -> None:
         pickle.dump(message, replies, protocol=5)

@@ -18,6 +18,7 @@ from ngauto.workers.pool import THREAD_VARIABLES, Failure, Limits
 WATCH_EVERY = 0.05  # seconds
 # Without these, glibc returns each large array to the system and pays for fresh pages on the next.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+POLITE_THREADS = {"OMP_WAIT_POLICY": "PASSIVE"}  # threads that spin slow a fit a hundredfold on a busy machine
 
 
 class Slot:
@@ -34,7 +35,7 @@ class Slot:
             stdout=subprocess.PIPE,
             stderr=self._printed,
             cwd=self.folder,
-            env=ALLOCATOR | os.environ | dict.fromkeys(THREAD_VARIABLES, str(self.threads)),
+            env=ALLOCATOR | POLITE_THREADS | os.environ | dict.fromkeys(THREAD_VARIABLES, str(self.threads)),
             start_new_session=True,  # Ctrl-C is the coordinator's to handle
         )
 

@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 import joblib
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ngauto.arrays import Array, Index, Scores
 from ngauto.data.rows import Sample
@@ -20,6 +21,8 @@ from ngauto.diagnosis.importance import permutation_importance
 from ngauto.models.base import Family, Fitting, Problem
 from ngauto.models.fitted import Fitted
 from ngauto.recipe import Recipe
+
+CELLS_FOR_THREADS = 200_000  # on less, threads spend longer meeting than working
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ class Fit:
     repeat: int = 0  # added to the seed
 
     def run(self, job: Job, threads: int) -> FitResult:
+        if threads > 1 and job.sample.rows.x.size < CELLS_FOR_THREADS and job.sample.rows.frame is None:
+            with threadpool_limits(1):
+                return self.run(job, 1)
         started = time.monotonic()
         torch: Any = sys.modules.get("torch")
         for seed in (random.seed, np.random.seed, *([torch.manual_seed] if torch else [])):

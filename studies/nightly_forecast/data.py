@@ -16,7 +16,7 @@ def demand(days, seed=0, typical_price=10):
         }
     )
     size = np.tile(np.linspace(0, 2, shops), 800)
-    mean = np.exp(3 + size - 0.25 * table.price + 0.8 * table.promotion + 0.4 * (table.day.dt.weekday >= 5))
+    mean = np.exp(3 + size - 0.25 * table.price + 0.8 * table.promotion + 0.4 * (table.day.dt.day_of_week >= 5))
     return table.assign(sold=random.poisson(mean * random.gamma(2, 0.5, rows))).head(days * shops)
 
 

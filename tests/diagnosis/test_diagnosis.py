@@ -65,7 +65,7 @@ def test_with_no_human_level_only_a_better_model_opens_bias(runner):
 def test_with_no_human_level_noise_is_not_called_bias(runner):
     diagnosis = runner.diagnose(classes(2000, flipped=0.3), goal={"metric": "error"}, model=LINEAR).diagnosis
     assert (diagnosis.dominant, diagnosis.gaps["bias"].verdict) == (None, "unclear")
-    assert "probe" in diagnosis.reason
+    assert diagnosis.focus == "bias"
 
 
 def test_drift_over_time_is_mismatch(runner):

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from support import GOAL, TREE, accepted, classes, ring, shifted, values
 
 from ngauto.strategies import REMEDIES
@@ -184,9 +185,17 @@ def test_every_remedy_declines_a_pipeline_with_no_knobs_and_says_why(runner):
     assert {name: words for name, words in DECLINED.items() if words not in audit.declined[name]} == {}
 
 
+def test_a_degree_on_many_columns_is_narrowed_to_those_that_matter(runner):
+    rows = classes(1500, ring, columns=300)
+    audit = runner.only("polynomial_degree", rows, goal=GOAL, model=LINEAR, run={"memory": "1GB"}, trials=2)
+    assert audit.history.champion.lead.get("features.keep") < 0.1
+    assert not audit.failures
+
+
 def test_a_degree_too_large_for_memory_is_declined_before_any_allocation(runner):
-    rows = classes(3000, ring, columns=500)
-    audit = runner.only("polynomial_degree", rows, goal=GOAL, model=LINEAR, run={"memory": "2GB"})
+    model = {"estimator": make_pipeline(PolynomialFeatures(1), GaussianNB())}
+    rows = classes(1000, lambda x: x[:, 0] * x[:, 1] > 0, columns=500)
+    audit = runner.only("polynomial_degree", rows, goal=GOAL, model=model, run={"memory": "1GB"})
     assert not audit.history.rounds
     assert "GB of run.memory" in audit.declined["polynomial_degree"]
 

@@ -1,0 +1,208 @@
+"""How often the diagnosis and the audit are right, where the truth is known.
+
+    python simulate.py [--real TASK_FOLDER ...]
+
+A gap's truth is its mean over fresh training sets of the same size, each scored on many fresh rows.
+"""
+
+import argparse
+import pickle
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+from worlds import FAULTS, STARTS, World, lab_for, on_each_core
+
+import ngauto
+from ngauto.data.rows import Sample
+from ngauto.metrics.calibration import calibrated, fit_calibration
+from ngauto.metrics.estimate import Truth
+from ngauto.models.base import Fitting
+from ngauto.models.stage import Stage
+from ngauto.record.events import Round
+from ngauto.search.probes import probe_if_due
+from ngauto.sitting import measure_start, open_sitting, run_to_the_end
+
+CLAIMS = {
+    "dominant": "the dominant gap is the planted one",
+    "false_open": "a gap truly under its threshold is called open",
+    "false_closed": "a gap at twice its threshold is called closed",
+    "gap_covered": "a gap's interval covers the truth",
+    "test_covered": "the test interval covers the truth",
+    "false_credit": "a run credits a remedy that truly gained nothing",
+    "worse": "the delivered model is worse than the start by a threshold",
+    "forecast": "the forecast for twice the rows holds the truth",
+}
+WANTED_LOW = ("false_open", "false_closed", "false_credit", "worse")
+FRESH = 10**6  # seeds from here up draw rows that no run has seen
+
+
+def sample_of(lab, frame):
+    y = frame.y.to_numpy(np.int64 if lab.dataset.target.classes else float)
+    return Sample(lab.dataset.layout.rows(frame), y, np.ones(len(y)), np.arange(len(y)))
+
+
+def truth_of(sample):
+    return Truth(sample.y, sample.weight, sample.unit % 2)
+
+
+def true_rungs(world, lab, rows, repeats):
+    """The starting recipe's expected train, held-out and deployment loss."""
+    recipe, metric, losses = lab.history.start.champion.lead, lab.setup.metric, []
+    family = lab.setup.families[recipe.family]
+    for seed in range(FRESH, FRESH + repeats):
+        train = sample_of(lab, world.draw(rows, seed))
+        model = Stage(recipe, family, train, Fitting(lab.setup.shape.problem))
+        samples = [train, *(sample_of(lab, world.draw(4001, seed, field=field)) for field in (False, True))]
+        scores = [model.scores(sample.rows) for sample in samples]
+        needs_it = lab.dataset.target.classes and not family.calibrated
+        calibration = fit_calibration(truth_of(samples[1]), scores[1]) if needs_it else None
+        losses.append(
+            [metric.loss(truth_of(it), calibrated(its, calibration)) for it, its in zip(samples, scores, strict=True)]
+        )
+    return np.mean(losses, axis=0)
+
+
+def true_loss(lab, champion, fresh):
+    """The mean over folds, as dev error is."""
+    trials = [lab.bench.evidence.trial(recipe) for recipe in champion.recipes]
+    losses = []
+    for fold in range(min(trial.fits for trial in trials)):
+        models = [pickle.loads(lab.store.model_files(trial)[fold].read_bytes()) for trial in trials]
+        parts = zip(champion.members, trials, models, strict=True)
+        scores = sum(
+            one.weight * calibrated(model.scores(fresh.rows), trial.calibration) for one, trial, model in parts
+        )
+        losses.append(lab.setup.metric.loss(truth_of(fresh), scores, champion.cut))
+    return np.mean(losses)
+
+
+def check_diagnosis(world, diagnosis, rungs):
+    train, held, field = rungs
+    true = {"bias": train - world.human, "variance": held - max(train, world.human)}
+    true |= {"mismatch": field - held} if "mismatch" in world.planted else {}
+    largest = max(true, key=true.get)
+    if world.rows >= 3000 and largest in world.planted and true[largest] >= 2 * world.threshold:
+        yield "dominant", diagnosis.dominant in world.planted
+    for name, size in true.items():
+        gap = diagnosis.gaps[name]
+        if size <= world.threshold:
+            yield "false_open", gap.verdict == "open"
+        if size >= 2 * world.threshold:
+            yield "false_closed", gap.verdict == "closed"
+        if name != "variance" or min(train, diagnosis.errors.train) > world.human:
+            yield "gap_covered", gap.low - 1e-9 <= size <= gap.high + 1e-9
+
+
+def check_loop(world, lab, seed):
+    frame = world.draw(max(8 * lab.history.sizes.test, 6000), FRESH + seed, field=True)
+    fresh = sample_of(lab, frame)
+    few = fresh.at_most(6000)
+    losses, false_credit = [true_loss(lab, lab.history.champion, few)], False
+
+    def hear(event, history):
+        nonlocal false_credit
+        if isinstance(event, Round) and event.accepted:
+            losses.append(true_loss(lab, event.champion, few))
+            false_credit |= event.gain.low > 0 and losses[-1] >= losses[-2]
+
+    lab.listener = hear
+    test = run_to_the_end(lab).history.finished.test
+    delivered = ngauto.load(lab.folder.path)
+    true = lab.setup.metric.loss(truth_of(fresh), delivered.scores(fresh.rows), delivered.manifest.cut)
+    yield "test_covered", test.low <= true <= test.high
+    yield "false_credit", false_credit
+    yield "worse", losses[-1] > losses[0] + world.threshold
+
+
+def simulate(world, seeds, loops, trials=10):
+    """(claim, whether it came about) for each chance that this world gives it."""
+    found, rungs, doubled = [], None, None
+    for seed in range(seeds):
+        seed += 100 * (sum(map(ord, str(world))) % 9973)
+        with lab_for(world.config(seed, max_trials=trials, budget="5m")) as lab:
+            open_sitting(lab)
+            measure_start(lab)
+            if rungs is None:
+                rows, repeats = lab.history.sizes.train, 24 if world.rows < 10_000 else 8
+                rungs, doubled = (
+                    true_rungs(world, lab, rows, repeats),
+                    true_rungs(world, lab, 2 * rows, repeats // 4)[1],
+                )
+            found += check_diagnosis(world, lab.history.diagnosis, rungs)
+            if seed % 100 < loops:
+                probe_if_due(lab, closing=True)
+                band = lab.history.curve.forecasts[0].held_out
+                found.append(("forecast", band.low <= doubled <= band.high))
+                found += check_loop(world, lab, seed)
+    return [vars(world) | {"claim": claim, "happened": bool(happened)} for claim, happened in found]
+
+
+def optimism(seed, trials=200):
+    """The estimated and the true flattery of 60 dev rows by a long search, and the dominant gap once test is opened."""
+    world = World("variance", ("binary", "regression")[seed % 2], 1500, "kernel")
+    config = world.config(seed, max_trials=trials, budget="5m")
+    config["data"] |= {"split": [0.26, 0.04, 0.7]}
+    config |= {"remedies": {"only": ["lambda", "capacity", "architecture"]}}
+    with lab_for(config | {"goal": config["goal"] | {"human_level": 0}}) as lab:
+        history = run_to_the_end(lab).history
+        fresh = sample_of(lab, world.draw(10_000, FRESH))
+        # The luck of the rows themselves averages out over runs.
+        true = true_loss(lab, history.champion, fresh) - history.diagnosis.errors.dev
+        return (
+            history.diagnosis.gaps["dev_overfit"].value / world.threshold,
+            true / world.threshold,
+            history.trials_used,
+        )
+
+
+def summary(found):
+    rows = []
+    for claim, text in CLAIMS.items():
+        chances = found[found.claim == claim]
+        interval = binomtest(int(chances.happened.sum()), len(chances)).proportion_ci()
+        cells = chances.groupby(["fault", "task", "rows", "family"]).happened.agg(["sum", "count", "mean"])
+        cell, worst = next(cells.sort_values("mean", ascending=claim not in WANTED_LOW, kind="stable").iterrows())
+        rate = f"{chances.happened.mean():.1%} ({interval.low:.1%} to {interval.high:.1%})"
+        rows.append(
+            f"| {text} | {rate} | {len(chances):,} | {worst['sum']:.0f} of {worst['count']:.0f}: {', '.join(map(str, cell))} |"
+        )
+    return "\n".join(rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--real", nargs="*", default=[], help="tasks whose columns stand in for a third of the worlds")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--loops", type=int, default=5, help="how many of the seeds also run the loop")
+    parser.add_argument("--searches", type=int, default=30, help="long searches on a small dev set")
+    parser.add_argument("--out", help="a CSV file for every single finding")
+    args = parser.parse_args()
+    cells = list(product((30_000, 3000, 300), FAULTS, ("binary", "regression"), STARTS))
+    real = [args.real[n % len(args.real)] if args.real and (n + n // 3) % 3 == 0 else None for n in range(len(cells))]
+    worlds = [
+        World(fault, task, rows, family, its) for (rows, fault, task, family), its in zip(cells, real, strict=True)
+    ]
+    if args.seeds:
+        found = pd.DataFrame(
+            [
+                row
+                for rows in on_each_core(partial(simulate, seeds=args.seeds, loops=args.loops), worlds)
+                for row in rows
+            ]
+        )
+        found.to_csv(args.out, index=False) if args.out else None
+        print(summary(found))
+    if args.searches:
+        estimated, true, trials = np.transpose(list(on_each_core(optimism, range(args.searches))))
+        error = true.std(ddof=1) / np.sqrt(len(true)) / true.mean()
+        print(
+            f"After a median of {np.median(trials):.0f} trials, the estimate is {estimated.mean() / true.mean():.0%} of the true optimism"
+        )
+        print(f"(the true mean has a standard error of {error:.0%}).")
+
+
+if __name__ == "__main__":
+    main()
