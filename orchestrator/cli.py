@@ -15,9 +15,14 @@ from ngauto.errors import InputError, NgautoError
 STARTED = time.monotonic() - 0.1  # the interpreter's own start counts against the budget too
 MISSES_REQUIREMENT = 3
 
+
+def _example(*lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  ngauto {line}" for line in lines)
+
+
 app = typer.Typer(
     help="Trains a model, diagnoses its dominant error gap, runs the fitting remedy, and repeats.",
-    epilog="\b\nExample:\n  ngauto init churn.csv --target churned\n  ngauto run config.toml\n  ngauto predict runs/config new.csv -o out.csv",
+    epilog=_example("init churn.csv --target churned", "run config.toml", "predict runs/config new.csv -o out.csv"),
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -26,10 +31,6 @@ ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A config.tom
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Rate = Annotated[str | None, typer.Option(metavar="RATE", help="An error rate, such as 5% or 0.05.")]
-
-
-def _example(*lines: str) -> str:
-    return "\b\nExample:\n" + "\n".join(f"  ngauto {line}" for line in lines)
 
 
 def _print_json(content: Any) -> None:
@@ -165,9 +166,7 @@ def refit(
         _print_json(result.model_dump(mode="json"))
     else:
         if score := result.previous_on_new_rows:
-            print(
-                f"The previous model on {result.new_rows:,} new rows: {result.metric} {with_interval(score, result.metric)}."
-            )
+            print(f"Old model, {result.new_rows:,} new rows: {result.metric} {with_interval(score, result.metric)}.")
         print(f"Published a model of {result.rows:,} rows in {output}.")
     if not result.meets_requirement:
         raise typer.Exit(MISSES_REQUIREMENT)

@@ -18,7 +18,6 @@ from ngauto.search.reserve import Reserve
 from ngauto.search.rounds import carry_out, write_up
 from ngauto.search.study import open_study
 
-
 Policy = Callable[[Lab, Diagnosis], tuple[Chosen, Proposal] | Stop]
 
 

@@ -107,6 +107,7 @@ class Situation:
     reserve: tuple[Reserved, ...]  # batches not yet used
     fit_seconds: float  # what one fit may take
     within_time: Callable[[Recipe], Recipe]  # the recipe on as many rows as that allows
+    refit_load: Callable[[Trial], float]  # the share that a trial's refit takes of the time left for refits
     named: bool  # the user chose the starting model, so its settings may be far from good
     may_replace: bool
     may_blend: bool
@@ -114,6 +115,11 @@ class Situation:
     @property
     def family(self) -> Family:
         return self.families[self.subject.family]
+
+    @property
+    def length(self) -> int | None:
+        """The rounds or epochs that the subject's folds trained for."""
+        return next((trial.length for trial in self.leaders if trial.recipe == self.subject), None)
 
     @property
     def dev_loss(self) -> float:
@@ -140,7 +146,7 @@ class Situation:
         return {name: knob.turned(self.subject.get(name), by) for name, knob in knobs.items()}
 
     def steps_along(self, knobs: Mapping[str, Knob], direction: int) -> list[Settings]:
-        """First trials for these knobs: mostly in the given direction, together and then singly, but also against it."""
+        """First trials for these knobs: mostly in the given direction, together and singly, but once against it."""
         together = [self.turned(knobs, direction * by) for by in (0.2, -0.15, 0.45)]
         singly = [self.turned({name: knob}, direction * 0.3) for name, knob in knobs.items()]
         return [*together, *singly, self.turned(knobs, direction * 0.7)]

@@ -53,7 +53,8 @@ def opened_lab(
             yield Lab(setup, folder, history, pool, budget, listener)
         except OSError as error:
             raise RunError(
-                f"Writing to {folder.path} failed: {error.strerror or error}. What is recorded is safe; run the same command to go on."
+                f"Writing to {folder.path} failed: {error.strerror or error}. "
+                "What is recorded is safe; run the same command to go on."
             ) from error
         finally:
             optuna.logging.set_verbosity(verbosity)

@@ -58,9 +58,14 @@ class Architecture(Remedy):
             recipes.insert(1, recipes[0].changed({"target.log": True}))
         if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
             recipes.insert(1, recipes[0].changed({"features.gradients": True}))
-        # What differs from the subject only in length is for train_longer to try.
+        # What differs from a leader only in length is for train_longer to try.
         lengths = {name for name, knob in family.knobs(shape).items() if knob.role == "length"}
-        new = [recipe for recipe in recipes if not recipe.differences(situation.subject).keys() <= lengths]
+        known = [trial.recipe for trial in situation.leaders if trial.recipe.family == family.name]
+        new = [
+            it
+            for it in recipes
+            if it.key in situation.tried or not any(it.differences(old).keys() <= lengths for old in known)
+        ]
         return [situation.within_time(recipe) for recipe in new or recipes]
 
     def _within_the_model(self, situation: Situation) -> Proposal | Decline:

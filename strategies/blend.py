@@ -41,11 +41,12 @@ class Blend(Remedy):
         }
         candidates = list(trials.values())[:MOST_CANDIDATES]
         fares = np.array([FARE * min(trial.fit_cost / situation.fit_seconds, 2) for trial in candidates]) + FARE / 10
-        combine = partial(_blend, [trial.recipe for trial in candidates], fares, situation.champion)
+        loads = np.array([situation.refit_load(trial) for trial in candidates])
+        combine = partial(_blend, [trial.recipe for trial in candidates], fares, loads, situation.champion)
         return Combine("models that err differently average to less error", 0.05, combine)
 
 
-def _blend(candidates: list[Recipe], fares: Array, champion: Champion, stored: Stored) -> Champion:
+def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champion, stored: Stored) -> Champion:
     rows = slice(None, None, -(-stored.scores_of(candidates[0]).size // MOST_CELLS))
     scores = np.stack([stored.scores_of(recipe)[rows] for recipe in candidates])
     y, row_weight = stored.truth.y[rows], stored.truth.weight[rows]
@@ -65,9 +66,10 @@ def _blend(candidates: list[Recipe], fares: Array, champion: Champion, stored: S
             - 1
             - fares[kept]
         )
-        if worth.min() > 0 and len(kept) <= MOST_MEMBERS:
+        too_slow = loads[kept].sum() > 1
+        if worth.min() > 0 and len(kept) <= MOST_MEMBERS and not too_slow:
             break
-        kept = np.delete(kept, worth.argmin())
+        kept = np.delete(kept, (worth / (loads[kept] + 1e-3) if too_slow else worth).argmin())
     fitted = np.zeros(len(candidates))
     fitted[kept] = _best_weights(scores[kept], y, row_weight, stored, weights[kept])
 

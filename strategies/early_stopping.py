@@ -15,14 +15,14 @@ class EarlyStopping(Remedy):
         if length_knob not in counts:
             starts = [situation.turned(counts, -by) for by in (0.2, 0.4, 0.6)]
             return situation.search("shorter training leaves less time to overfit", 0.015, counts, starts, brief=True)
-        length = next((trial.length for trial in situation.leaders if trial.recipe == subject), None) or subject.get(
-            length_knob
-        )
+        length = situation.length or subject.get(length_knob)
         factors = (1.2, 0.7, 2.0) if subject.get("stop") else (0.5, 0.25)
         fixed = [{"stop": False, length_knob: max(round(length * factor), 1)} for factor in factors]
         if subject.get("stop"):
             return situation.compare(
-                "one stopping point for all folds frees the rows set aside to find it", 0.012, fixed
+                "one stopping point for all folds frees the rows set aside to find it",
+                0.03 if situation.shape.rows < 2000 else 0.008,
+                fixed,
             )
         promise = 0.04 if subject.family == "estimator" else 0.003
         return situation.compare("held rows can show where overfitting begins", promise, [{"stop": True}, *fixed])

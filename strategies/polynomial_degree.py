@@ -27,4 +27,4 @@ class PolynomialDegree(Remedy):
         if situation.shape.numeric > MOST_COLUMNS and direction > 0 and not situation.columns_are_fixed:
             starts.insert(0, near | {"features.keep": float(f"{MOST_COLUMNS / 2 / situation.shape.columns:.1g}")})
         reason = "powers and products let the model bend" if situation.gap == "bias" else "a lower degree bends less"
-        return situation.search(reason, promise, knobs | penalty, starts)
+        return situation.search(reason, promise, knobs | penalty, starts, brief=not situation.named)

@@ -9,14 +9,9 @@ class TrainLonger(Remedy):
 
     def propose(self, situation: Situation) -> Proposal | Decline:
         subject, knobs = situation.subject, situation.knobs("length")
-        length_knob = situation.family.length_knob
-        stopped_at = next((trial.length for trial in situation.leaders if trial.recipe == subject), None)
-        if (
-            subject.get("stop")
-            and stopped_at
-            and list(knobs) == [length_knob]
-            and stopped_at < 0.75 * subject.get(str(length_knob))
-        ):
+        length_knob = situation.family.length_knob or ""
+        stops_early = subject.get("stop") and (situation.length or 0) < 0.75 * (subject.get(length_knob) or 0)
+        if stops_early and list(knobs) == [length_knob]:
             knobs = {}
         if subject.get("rows.share") < 1:
             knobs |= {"rows.share": span("length", min(subject.get("rows.share"), 0.01), 1.0)}
@@ -27,6 +22,7 @@ class TrainLonger(Remedy):
                 else "the model has no knob with the role length"
             )
         counts = {name: knob for name, knob in knobs.items() if not knob.inverse}
-        starts = [situation.turned(knobs, 0.15), situation.turned(knobs, 0.3), situation.turned(counts, 0.15)]
-        starts += [] if subject.get("stop") else [situation.turned(counts, 0.4), situation.turned(counts, 0.7)]
-        return situation.search("longer, gentler training fits more closely", 0.03, knobs, starts, brief=True)
+        starts = [situation.turned(knobs, 0.15), situation.turned(knobs, 0.3)]
+        starts += [] if stops_early else [situation.turned(counts, by) for by in (0.15, 0.4, 0.7)]
+        promise = 0.004 if subject.family in ("extra_trees", "kernel") else 0.05 if situation.named else 0.02
+        return situation.search("longer, gentler training fits more closely", promise, knobs, starts, brief=True)

@@ -228,5 +228,5 @@ def _digest(frame: pd.DataFrame, y: Array) -> str:
     content = sha256(repr(list(frame.columns)).encode() + y.tobytes())
     for _, cells in frame.items():
         numeric = cells.dtype.kind == "f"
-        content.update(np.ascontiguousarray(cells.to_numpy() if numeric else leaks.fingerprints(cells.to_frame())))
+        content.update((cells.to_numpy() if numeric else leaks.fingerprints(cells.to_frame())).tobytes())
     return content.hexdigest()[:16]

@@ -27,7 +27,8 @@ def data_needed(history: History, diagnosis: Diagnosis) -> Need | None:
     now, excess = curve.points[-1].held_out, (variance.value or 0.0) - variance.threshold
     enough = next((one for one in curve.forecasts if abs(one.held_out.value - now) >= excess), curve.forecasts[-1])
     times, then = enough.rows // curve.points[-1].rows, enough.held_out
-    why = f"at {times} times the rows, {curve.family} should move from {now:.3g} to {then.value:.3g} ({then.low:.3g} to {then.high:.3g})"
+    band = f"{then.value:.4g} ({then.low:.4g} to {then.high:.4g})"
+    why = f"at {times} times the rows, {curve.family} should move from {now:.4g} to {band}"
     return Need(rows=round_up((times - 1) * sizes.everything), distribution="training", why=why)
 
 
@@ -46,7 +47,7 @@ def next_steps(
         steps.append(f"Check that {column!r} is known at prediction time: alone, it all but gives the target away.")
     if test and not test.beats_constant:
         steps.append("Do not rely on this model: on the test rows it is not shown to be better than a constant.")
-    if named and (history.champion == history.start.champion or (test and test.gain and test.gain.value <= 0)):
+    if named and (history.champion == history.start.champion or (test and test.gain.value <= 0)):
         steps.append("Keep yours: no change did better than your own model on held-out rows.")
     if need:
         steps.append(
@@ -55,7 +56,7 @@ def next_steps(
     if diagnosis.gaps["bias"].verdict == "open" and diagnosis.errors.human is not None:
         replace = ", or set model.replace" if named and not facts.config["model"]["replace"] else ""
         steps.append(
-            f"Train error is above the human level, so more data alone cannot get there. Add informative columns{replace}."
+            f"Train error is above the human level, so data alone cannot get there. Add telling columns{replace}."
         )
     if outcome == "out_of_budget":
         limit = (

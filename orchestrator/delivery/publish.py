@@ -14,7 +14,7 @@ from ngauto.search.lab import Lab
 
 
 def manifest_for(dataset: Dataset, folder: Path, parts: list[Part], cut: float) -> Manifest:
-    rows_file = f"rows-{sha256(dataset.contents).hexdigest()[:12]}.npy"
+    rows_file = f"rows-{sha256(dataset.contents.tobytes()).hexdigest()[:12]}.npy"
     if not (folder / "models" / rows_file).exists():
         content = io.BytesIO()
         np.save(content, dataset.contents)

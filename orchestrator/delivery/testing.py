@@ -17,9 +17,7 @@ from ngauto.search.lab import Lab
 TEST_PERIOD = 4
 
 
-def open_test(
-    lab: Lab, delivered: Scores, start: Scores | None, *, before_refit: bool
-) -> tuple[TestScore, Estimate] | None:
+def open_test(lab: Lab, delivered: Scores, start: Scores, *, before_refit: bool) -> tuple[TestScore, Estimate] | None:
     """None where the test rows cannot give the metric, as when they hold one class."""
     metric, history, classes = lab.setup.metric, lab.history, lab.dataset.target.classes
     truth = truth_of(lab.dataset, lab.setup.parts.test, TEST_PERIOD)
@@ -29,18 +27,18 @@ def open_test(
             Truth(np.where(truth.y < 0, len(classes), truth.y), truth.weight, truth.block),
             (*classes, "(unseen)"),
         )
-        delivered, constant, start = _widened(delivered), _widened(constant), None if start is None else _widened(start)
+        delivered, constant, start = _widened(delivered), _widened(constant), _widened(start)
     cut = metric.default_cut if history.champion.cut is None else history.champion.cut
     loss = metric.estimate(truth, delivered, cut)
     if not math.isfinite(loss.value):
         return None
-    first = None if start is None else metric.estimate(truth, start, history.start.champion.cut)
+    first = metric.estimate(truth, start, history.start.champion.cut)
     score = TestScore(
         **shown_interval(metric, loss).model_dump(),
         rows=len(truth),
         scored="recipe before its refit" if before_refit else "delivered model",
-        start=shown_interval(metric, first) if first else None,
-        gain=_interval(first - loss) if first else None,
+        start=shown_interval(metric, first),
+        gain=_interval(first - loss),
         beats_constant=(metric.estimate(truth, constant) - loss).interval()[0] > 0,
         classes=class_scores(truth, labels(delivered, cut), classes) if classes else (),
     )

@@ -30,7 +30,7 @@ def optimism(losses: Sequence[Estimate]) -> Interval:
 
 
 def corrected_gain(gains: Sequence[Estimate], winner: int) -> tuple[float, Interval]:
-    """The winner's expected gain on fresh rows, and its measured gain with an interval that allows for all its rivals."""
+    """The winner's expected gain on fresh rows, and its measured gain with an interval widened for its rivals."""
     gain = gains[winner]
     expected = gain.value - optimism([Estimate.exact(0.0) - each for each in gains]).value
     errors = np.array([each.error for each in gains])

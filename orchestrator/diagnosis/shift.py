@@ -92,7 +92,8 @@ def _change(before: Array, after: Array, levels: tuple[str, ...] | None, origin:
         (low, middle, high), (new_low, new_middle, new_high) = (
             np.nanquantile(v, [0.1, 0.5, 0.9]).astype(float) + origin for v in (before, after)
         )
-        return f"median {middle:.4g} → {new_middle:.4g}; most rows in {low:.4g} to {high:.4g} → {new_low:.4g} to {new_high:.4g}"
+        bulk = f"{low:.4g} to {high:.4g} → {new_low:.4g} to {new_high:.4g}"
+        return f"median {middle:.4g} → {new_middle:.4g}; most rows in {bulk}"
     shares = [np.bincount(v[~np.isnan(v)].astype(np.int64), minlength=len(levels)) / len(v) for v in (before, after)]
     most = int((shares[1] - shares[0]).argmax())
     return f"{levels[most]!r} in {shares[0][most]:.0%} → {shares[1][most]:.0%} of rows"
@@ -107,7 +108,7 @@ def _relation_moved(source: tuple[Truth, Scores], field: tuple[Truth, Scores], c
             return np.column_stack([missed, missed * np.sign(scores[:, 0] - np.median(source[1]))])
         chances = probabilities(scores) * (1 if shares is None else shares)
         chances /= chances.sum(axis=1, keepdims=True)
-        return ((chances.argmax(axis=1) == truth.y) - chances.max(axis=1))[:, None]
+        return np.reshape((chances.argmax(axis=1) == truth.y) - chances.max(axis=1), (-1, 1))
 
     counts = [np.bincount(truth.y, minlength=classes) + 1 for truth, _ in (source, field)] if classes else None
     before, after = residuals(*source, None), residuals(*field, counts[1] / counts[0] if counts else None)

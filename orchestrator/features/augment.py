@@ -62,7 +62,7 @@ class Resemble:
 
 def _bulk(rows: Rows) -> tuple[Array, Array]:
     """Each numeric column's mean and spread, without its wildest values."""
-    values = np.ma.masked_invalid(rows.x[:20_000, rows.numeric].astype(np.float64))
-    values = np.sort(values.filled(np.ma.median(values, axis=0).filled(0)), axis=0)
+    values = rows.x[:20_000, rows.numeric].astype(np.float64)
+    values = np.sort(np.where(np.isnan(values), np.nan_to_num(np.nanmedian(values, axis=0)), values), axis=0)
     trimmed = values[len(values) // 200 : len(values) - len(values) // 200]
     return trimmed.mean(axis=0), trimmed.std(axis=0)

@@ -76,4 +76,6 @@ class SummedMetric(Metric):
         total = sums.sum(axis=0, keepdims=True)
         with np.errstate(all="ignore"):
             losses = self.finish(np.concatenate([total, total - sums]))
-        return jackknife(float(losses[0]), losses[1:], sums.reshape(BLOCKS, -1).any(axis=1), self.grain(truth))
+        return jackknife(
+            float(losses[0]), losses[1:], np.abs(sums).reshape(BLOCKS, -1).sum(axis=1) > 0, self.grain(truth)
+        )

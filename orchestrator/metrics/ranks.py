@@ -17,7 +17,12 @@ def _against_the_rest(truth: Truth, scores: Scores) -> Iterator[tuple[Array, Arr
         positive = truth.y == label
         if truth.weight[positive].any() and truth.weight[~positive].any():
             place = np.unique(column, return_inverse=True)[1]
-            yield positive, place, *(np.bincount(place, truth.weight * side) for side in (positive, ~positive))
+            yield (
+                positive,
+                place,
+                np.bincount(place, truth.weight * positive),
+                np.bincount(place, truth.weight * ~positive),
+            )
 
 
 class RocAuc(Metric):
@@ -36,9 +41,9 @@ class RocAuc(Metric):
             pulls += truth.weight * np.where(positive, as_positive, as_negative)
         if not losses:
             return Estimate.exact(np.nan)
-        blocks = np.count_nonzero(np.bincount(truth.block))
+        blocks = int(np.count_nonzero(np.bincount(truth.block)))
         by_block = np.bincount(truth.block, pulls / len(losses), BLOCKS) * np.sqrt(blocks / max(blocks - 1, 1))
-        return Estimate(float(np.mean(losses)), by_block, int(blocks), self.grain(truth) / 2)
+        return Estimate(float(np.mean(losses)), by_block, blocks, self.grain(truth) / 2)
 
 
 class AveragePrecision(Metric):

@@ -24,7 +24,7 @@ class LightGBM(Family):
     length_growth = 0.5
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
-        knobs = {
+        return {
             "leaves": span("capacity", 3, int(np.clip(shape.rows // 8, 8, 1024))),
             "bins": one_of("capacity", 31, 63, 255, 1023),
             "min_leaf_rows": span("lambda", 1, int(np.clip(shape.rows // 10, 4, 500))),
@@ -35,7 +35,6 @@ class LightGBM(Family):
             "learning_rate": span("length", 0.004, 0.4, inverse=True),
             "rounds": span("length", 10, 20_000),
         }
-        return knobs
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         leaves = int(np.clip(math.sqrt(shape.rows / math.sqrt(shape.problem.outputs)) / 3, 8, 127))
@@ -51,10 +50,8 @@ class LightGBM(Family):
         }
         randomised = {"random_splits": True, "leaves": round(1.5 * leaves), "min_leaf_rows": 3, "row_share": 1.0}
         shallow = {"leaves": max(leaves // 3, 4), "min_leaf_rows": 4, "bins": 1023 if shape.rows > 9000 else 63}
-        return [
-            self._paced(usual | variant, shape, seconds)
-            for variant in ({}, *((randomised, shallow) if shape.rows < 5000 else (shallow, randomised)))
-        ]
+        variants: list[Settings] = [{}, randomised, shallow] if shape.rows < 5000 else [{}, shallow, randomised]
+        return [self._paced(usual | variant, shape, seconds) for variant in variants]
 
     def _paced(self, params: Settings, shape: Shape, seconds: float) -> Settings:
         """With the slowest learning rate that the time allows."""
@@ -142,16 +139,18 @@ class Booster(Predictor):
         booster = lightgbm.train(options, data, params["rounds"], held, callbacks=[watch], keep_training_booster=True)
         self.length = watch.best_round
         self._text = booster.model_to_string(num_iteration=self.length)
-        self._booster: lightgbm.Booster | None = booster
+        self._booster = booster
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_booster": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _booster=lightgbm.Booster(model_str=state["_text"]))
 
     def _matrix(self, rows: Rows) -> Any:
         return beside(rows.x, self.words(rows)) if self.words.kept else rows.x
 
     def scores(self, rows: Rows) -> Scores:
-        self._booster = self._booster or lightgbm.Booster(model_str=self._text)
         raw = self._booster.predict(
             self._matrix(rows), num_iteration=self.length, raw_score=True, num_threads=int(len(rows) < 500)
         )

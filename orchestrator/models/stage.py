@@ -1,7 +1,9 @@
 """One family's model with a recipe's steps around it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +52,7 @@ class Stage(Predictor):
         train = replace(train, rows=self._mapped(train.rows))
         if recipe.get("augment.copies"):
             train = augment.with_copies(train, recipe, problem.image_shape, seed)
-        makers = {
+        makers: dict[str, Callable[[Any], columns.Step]] = {
             "features.gradients": lambda _: Gradients(problem.image_shape or ()),
             "features.keep": lambda share: columns.Keep(train, share),
             "features.target_encode": lambda _: columns.TargetMeans(train, columns.repeated_columns(train.rows)),
@@ -60,7 +62,7 @@ class Stage(Predictor):
             "features.pca": lambda share: columns.Components(train, share, seed),
         }
         for name in (name for name in makers if name in recipe.settings):
-            step = makers[name](recipe.get(name))  # type: ignore[no-untyped-call]
+            step = makers[name](recipe.get(name))
             train = replace(
                 train, rows=step.cross_fitted(train) if isinstance(step, columns.TargetMeans) else step(train.rows)
             )

@@ -28,15 +28,23 @@ class SVM(Family):
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         linear = {"kernel": "linear", "C": 0.5 if shape.words else 0.03, "width": 1.0}
         gaussian, polynomial = ({"kernel": kernel, "C": 2.0, "width": 1.0} for kernel in ("gaussian", "polynomial"))
-        many_features = shape.words or shape.width > shape.rows / 3
+        many_features = shape.width > shape.rows / 3
         linear_first = many_features or shape.rows > MOST_ROWS_FOR_A_KERNEL
-        return [linear, gaussian, polynomial] if linear_first else [gaussian, linear, polynomial]
+        return (
+            [linear]
+            if shape.words
+            else [linear, gaussian, polynomial]
+            if linear_first
+            else [gaussian, linear, polynomial]
+        )
 
     def seconds(self, params: Settings, shape: Shape) -> float:
         width = shape.width + 4 * shape.words
         if params["kernel"] == "linear":
             return 0.005 + 6e-8 * shape.rows * width * shape.problem.outputs
-        return 0.005 + shape.rows**2 * (1e-8 + 2e-10 * width) * (6 if params["kernel"] == "polynomial" else 1)
+        return 0.005 + shape.rows**2 * (1e-8 + 2e-10 * width + 2e-9 * shape.words) * (
+            6 if params["kernel"] == "polynomial" else 1
+        )
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 28.0 * shape.rows * shape.width + 2e8
@@ -53,7 +61,8 @@ class Machine(Predictor):
     def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
         self.scaler, self.words, self.classes = Scaler(train.rows), Words(train.rows), fitting.problem.classes
         x = self._matrix(train.rows)
-        self.origin, self.unit = (0, 1) if self.classes else (train.y.mean(), train.y.std() or 1.0)
+        self.origin = 0.0 if self.classes else float(train.y.mean())
+        self.unit = 1.0 if self.classes else float(train.y.std()) or 1.0
         if params["kernel"] == "linear":
             options = {} if self.classes else {"loss": "squared_epsilon_insensitive"}
             model = (LinearSVC if self.classes else LinearSVR)(C=params["C"], random_state=fitting.seed, **options)

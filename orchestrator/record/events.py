@@ -149,8 +149,8 @@ class Need(Frozen):
 class TestScore(Interval):
     rows: int
     scored: Literal["delivered model", "recipe before its refit"]
-    start: Interval | None  # the starting model on the same rows
-    gain: Interval | None  # over the starting model, paired; positive is better
+    start: Interval  # the starting model on the same rows
+    gain: Interval  # over the starting model, paired; positive is better
     beats_constant: bool
     classes: tuple[ClassScore, ...] = ()
 
@@ -172,6 +172,7 @@ class Finished(Event):
     test: TestScore | None  # None where there are no test rows
     need: Need | None
     members: tuple[Delivered, ...]
+    refit_seconds: float  # that workers spent
     threshold: float | None  # the probability above which a row is positive, where that is not one half
     paste: Settings | None  # for the user's own estimator: the parameters that changed
     plain_file: str | None  # the user's fitted estimator, which loads without ngauto

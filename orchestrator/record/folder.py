@@ -28,9 +28,9 @@ class RunFolder:
 
     def check_is_ours(self, key: str) -> None:
         """Refuses a place that holds anything but a run."""
-        if self.path.exists() and not self._lock.exists() and not self._is_a_run():
-            if not self.path.is_dir() or any(self.path.iterdir()):
-                raise InputError(f"{key}: {self.path} holds files that are not ngauto's. Choose another folder.")
+        taken = self.path.is_file() or (self.path.is_dir() and any(self.path.iterdir()))
+        if taken and not self._lock.exists() and not self._is_a_run():
+            raise InputError(f"{key}: {self.path} holds files that are not ngauto's. Choose another folder.")
 
     def _is_a_run(self) -> bool:
         with suppress(OSError), self.log.open("rb") as lines:

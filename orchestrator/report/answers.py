@@ -7,7 +7,7 @@ from ngauto.record.audit import Audit
 from ngauto.record.events import TestScore
 from ngauto.report.blocks import Block, Section, Text, bullets, counted, sentence
 from ngauto.report.glossary import CREDITED, GAP_MEANINGS, OUTCOMES
-from ngauto.report.words import duration, number, with_interval
+from ngauto.report.words import against_the_start, duration, number
 
 MOST_NAMED = 5
 
@@ -68,13 +68,7 @@ def _quality(audit: Audit) -> Iterator[Block]:
 
 
 def _test_in_words(test: TestScore, audit: Audit) -> Iterator[Block]:
-    metric, gain = audit.facts.metric, test.gain
-    if test.start and gain:
-        verdict = "Better than" if gain.low > 0 else "Worse than" if gain.high < 0 else "Not clearly different from"
-        yield Text(
-            f"{verdict} the starting model, which scores {number(test.start.value, metric)} on the same rows: "
-            f"a gain of {with_interval(gain, metric, digits=2, signed=True)}."
-        )
+    yield Text(against_the_start(test, audit.facts.metric))
     scored = {
         "delivered model": "This is the score of the delivered model itself.",
         "recipe before its refit": "This scores the recipe before its last refit; the refit then added those rows.",

@@ -8,7 +8,7 @@ from ngauto.recipe import describe_champion, describe_settings
 from ngauto.record.audit import Audit
 from ngauto.record.events import Delivered, Finished
 from ngauto.report.blocks import Block, Row, Section, Text, bullets, section, table
-from ngauto.report.words import number, shift_in_words
+from ngauto.report.words import handover, number, shift_in_words
 
 MOST_NAMES = 40
 MANY_CLASSES = 12  # past this, their tables are folded away
@@ -160,12 +160,7 @@ def recipe(audit: Audit) -> list[Section]:
 
 
 def _handover(finished: Finished) -> Iterator[Block]:
-    if finished.threshold is not None:
-        yield Text(f"A row is positive above probability {finished.threshold:.3g}.")
-    if finished.monotone_verified:
-        yield Text(f"Monotone constraints verified: {_listed(finished.monotone_verified)}.")
+    yield from map(Text, handover(finished))
     if finished.paste:
         yield Text("Parameters to paste into your own estimator:")
         yield Text(f"set_params(**{finished.paste!r})", "code")
-    if finished.plain_file:
-        yield Text(f"Your fitted estimator, which loads without ngauto, is {finished.plain_file} in the run folder.")

@@ -11,7 +11,7 @@ from ngauto.recipe import describe_champion
 from ngauto.record.audit import Audit
 from ngauto.record.events import Finished, Round
 from ngauto.report.ladder import ladder_lines
-from ngauto.report.words import duration, number, printable, with_interval
+from ngauto.report.words import against_the_start, duration, handover, number, printable, with_interval
 
 STYLES = {"fixed": "bold green", "narrowed": "green", "helped_elsewhere": "green", "not_proven": "", "none": "dim"}
 MOST_ROUNDS = 40  # past this, rejected rounds are only counted
@@ -32,7 +32,8 @@ def print_audit(audit: Audit, folder: Path) -> None:
         first, last = history.start.diagnosis.errors.dev, history.diagnosis.errors.dev
         lines += [*ladder_lines(audit.diagnosis, metric)[:-1], "", *audit.summary]
         lines.append(
-            f"Dev {metric}: {number(first, metric)} → {number(last, metric)}. Model: {describe_champion(history.champion)}."
+            f"Dev {metric}: {number(first, metric)} → {number(last, metric)}. "
+            f"Model: {describe_champion(history.champion)}."
         )
     if history.finished:
         lines += _ending(audit, history.finished, folder)
@@ -84,26 +85,12 @@ def _ending(audit: Audit, finished: Finished, folder: Path) -> list[str]:
     metric, test, lines = audit.facts.metric, finished.test, []
     if test:
         lines.append(f"Test {metric}: {with_interval(test, metric)} on {test.rows:,} rows, for the {test.scored}.")
-        if test.start and test.gain:
-            lines.append(
-                f"The starting model scores {number(test.start.value, metric)} there; the gain is {with_interval(test.gain, metric, digits=2, signed=True)}."
-            )
-    if finished.threshold is not None:
-        positive = test.classes[-1] if test else None
-        rates = (
-            f" On test, precision is {number(positive.precision, 'error')} and recall {number(positive.recall, 'error')}."
-            if positive
-            else ""
-        )
-        lines.append(f"A row is positive above probability {finished.threshold:.3g}.{rates}")
+        lines.append(against_the_start(test, metric))
+    lines += handover(finished)
     if audit.test_openings > 1:
         lines.append(f"The test rows have been opened {audit.test_openings} times, since the run was continued.")
-    if finished.monotone_verified:
-        lines.append(f"Monotone constraints verified: {', '.join(finished.monotone_verified)}.")
     if finished.paste:
         lines.append(f"Parameters to paste: set_params(**{finished.paste!r})")
-    if finished.plain_file:
-        lines.append(f"Your fitted estimator, which loads without ngauto: {folder / finished.plain_file}")
     lines.append(f"Outcome: {finished.outcome} after {duration(finished.at)}; {finished.reason}.")
     if not audit.meets_requirement:
         lines.append(f"The model misses goal.require = {audit.required:g}.")

@@ -4,6 +4,7 @@ import math
 import unicodedata
 
 from ngauto.diagnosis.findings import Interval, LearningCurve, Shift
+from ngauto.record.events import Finished, TestScore
 
 PERCENTAGES = ("error", "accuracy", "balanced_accuracy", "recall")
 SHIFT_KINDS = {
@@ -45,7 +46,8 @@ def printable(text: str) -> str:
 
 
 def curve_in_words(curve: LearningCurve, metric: str) -> str:
-    said = f"The last doubling of the rows gained {with_interval(curve.last_doubling, metric, digits=2)} for {curve.family}."
+    gained = with_interval(curve.last_doubling, metric, digits=2)
+    said = f"The last doubling of the rows gained {gained} for {curve.family}."
     said += "".join(
         f" At {one.rows:,} rows, expect {with_interval(one.held_out, metric, digits=3)}." for one in curve.forecasts
     )
@@ -64,3 +66,28 @@ def shift_in_words(shift: Shift) -> list[str]:
     return lines + (
         [f"Label about {shift.rows_to_label:,} deployment rows to measure the mismatch."] if shift.rows_to_label else []
     )
+
+
+def against_the_start(test: TestScore, metric: str) -> str:
+    gain = test.gain
+    verdict = "Better than" if gain.low > 0 else "Worse than" if gain.high < 0 else "Not clearly different from"
+    return (
+        f"{verdict} the starting model, which scores {number(test.start.value, metric)} on the same rows: "
+        f"a gain of {with_interval(gain, metric, digits=2, signed=True)}."
+    )
+
+
+def handover(finished: Finished) -> list[str]:
+    """What a user of the delivered model must know about it."""
+    lines = []
+    if finished.threshold is not None:
+        lines.append(f"A row is positive above probability {finished.threshold:.3g}.")
+        if finished.test:
+            positive = finished.test.classes[-1]
+            precision, recall = (number(rate, "recall", digits=3) for rate in (positive.precision, positive.recall))
+            lines.append(f"On test, precision is {precision} and recall {recall}.")
+    if finished.monotone_verified:
+        lines.append(f"Monotone constraints verified: {', '.join(finished.monotone_verified)}.")
+    if finished.plain_file:
+        lines.append(f"Your fitted estimator, which loads without ngauto, is {finished.plain_file} in the run folder.")
+    return lines

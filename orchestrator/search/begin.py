@@ -64,8 +64,9 @@ def _first_that_fits(lab: Lab, planned: Planned) -> Recipe:
         if trial is None:
             need = max(startup + 3 * planned.fit_seconds * planned.plan.folds + 5, 2 * lab.budget.seconds)
             raise RunError(
-                f"run.budget ({lab.budget.seconds:g} s) is too small for one fit. Starting up took {startup:.1f} s, and a "
-                f"fit takes about {max(planned.fit_seconds, deadline - startup):.2g} s or more: allow at least {need:.0f} s."
+                f"run.budget ({lab.budget.seconds:g} s) is too small for one fit. Starting up took {startup:.1f} s, "
+                f"and a fit takes {max(planned.fit_seconds, deadline - startup):.2g} s or more: "
+                f"allow at least {need:.0f} s."
             )
         causes.append(trial.cause)
     raise RunError(f"The starting model could not be fitted: {causes[0]}")

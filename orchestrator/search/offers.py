@@ -8,7 +8,7 @@ from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.recipe import Recipe
 from ngauto.remedy import Combine, Decline, Fit, Proposal, Situation
 from ngauto.search.costs import on_fewer_rows
-from ngauto.search.lab import Lab
+from ngauto.search.lab import MOST_TIME_TO_FINISH, Lab
 from ngauto.search.limits import Room
 from ngauto.search.policy import Offer, urgency
 from ngauto.search.space import Space
@@ -41,10 +41,11 @@ def gather(lab: Lab, diagnosis: Diagnosis) -> tuple[list[Offer], dict[str, str]]
 
 def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
     history, setup, costs = lab.history, lab.setup, lab.bench.costs
-    used, since, total = history.plan.train_batches + history.plan.dev_batches, {}, 0
+    used, since, total = history.plan.train_batches + history.plan.dev_batches, dict[str, int](), 0
     for past in reversed(history.rounds):
         since.setdefault(past.remedy, total)
         total += len(past.tried)
+    for_refits = max(min(lab.budget.left - lab.closing_seconds, MOST_TIME_TO_FINISH * lab.budget.seconds), 1e-3)
     tried = {key.partition("-")[2] for past in history.rounds for key in past.tried}
     return Situation(
         gap=diagnosis.focus or "bias",
@@ -65,6 +66,11 @@ def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
         reserve=tuple(batch for batch in history.reserve if batch.batch not in used),
         fit_seconds=lab.fit_seconds,
         within_time=partial(_within_time, lab),
+        refit_load=lambda trial: (
+            costs.refit(trial) / lab.workers / for_refits
+            if lab.setup.config.run.refit and not lab.budget.counted
+            else 0.0
+        ),
         named=setup.named is not None,
         may_replace=setup.may_replace,
         may_blend=setup.may_blend,

@@ -72,6 +72,7 @@ def _split_plan(lab: Lab, fit_seconds: float) -> SplitPlan:
     share = 1 / FOLDS if rows < MOST_DEV_ROWS else min(0.1, MOST_DEV_ROWS / rows)
     # A longer search needs more dev rows to stay honest.
     wanted = 20_000 if lab.budget.counted else min(3000 * math.sqrt(cpu / 30), MOST_DEV_ROWS)
+    wanted = max(wanted, 300 / max(lab.setup.shape.rarest, 0.01) * (lab.setup.shape.problem.classes == 2))
     least = min(math.ceil(500 / (share * rows)), int(cpu / fit_seconds / FEW_FITS * 3))
     return SplitPlan(
         share=share, folds=int(np.clip(max(min(round(wanted / (share * rows)), affordable), least), 1, FOLDS))
@@ -106,7 +107,8 @@ def _check_dev(lab: Lab, y: np.typing.NDArray[np.generic]) -> None:
     target = lab.dataset.target
     if lab.setup.metric.name in ("roc_auc", "average_precision", "f1", "recall", "r2") and len(np.unique(y)) < 2:
         raise InputError(
-            f"The dev rows hold one value of {target.name!r}, so {lab.setup.metric.name} cannot be measured. Check data.split and data.dev."
+            f"The dev rows hold one value of {target.name!r}, so {lab.setup.metric.name} cannot be measured. "
+            "Check data.split and data.dev."
         )
 
 
@@ -125,4 +127,5 @@ def _describe(lab: Lab, plan: SplitPlan, sizes: SplitSizes, fit_seconds: float, 
     )
     workers = "one at a time on the GPU" if on_gpu else f"{lab.workers} at a time"
     slow = " That is few, so rounds are short and there is one probe at most." if fits < FEW_FITS else ""
-    return f"Split: {how}; rows: {rows}. A first fit takes about {takes}, so the budget buys about {fits:,}, {workers}.{slow}"
+    cost = f"A first fit takes about {takes}, so the budget buys about {fits:,}, {workers}.{slow}"
+    return f"Split: {how}; rows: {rows}. {cost}"

@@ -8,7 +8,7 @@ from ngauto.diagnosis.gaps import GAPS, Diagnosis, GapName
 from ngauto.recipe import Recipe
 from ngauto.record.events import Chosen, Outcome, Round
 from ngauto.record.history import History
-from ngauto.remedy import Proposal
+from ngauto.remedy import Combine, Proposal
 
 DOUBLINGS_TO_PLATEAU = 2
 
@@ -66,7 +66,7 @@ def gain_per_cost(offer: Offer, diagnosis: Diagnosis, history: History) -> float
     if not history.rounds and diagnosis.dominant and offer.gap != diagnosis.dominant:
         weight *= 1e-6
     # The root, because a costlier round also searches more.
-    return weight * expected / math.sqrt(offer.seconds)
+    return float(weight * expected / math.sqrt(offer.seconds))
 
 
 def choose(
@@ -82,7 +82,13 @@ def choose(
     possible = [offer for offer in offers if offer.in_time]
     # A remedy that failed rests until the champion changes, or until all wake with twice the trials.
     failed = [one for one in history.rounds[last_gain:] if one.effort == effort]
-    awake = [offer for offer in possible if not any(_same_arm(one, offer) for one in failed)]
+    # A combination also wakes after a few rounds, which give it new predictions to work with.
+    lately = [one for one in failed if one.number > len(history.rounds) - 3]
+    awake = [
+        offer
+        for offer in possible
+        if not any(_same_arm(one, offer) for one in (lately if isinstance(offer.proposal, Combine) else failed))
+    ]
     if not awake and effort - effort_at_gain < DOUBLINGS_TO_PLATEAU:
         awake, effort = possible, effort + 1
     if not awake:
@@ -100,11 +106,11 @@ def choose(
         if unfinished and (offer.remedy, offer.subject) == (unfinished.remedy, unfinished.subject)
     ]
     best = max(resumed or awake, key=lambda offer: rank(offer, diagnosis, history))
-    gap = diagnosis.gaps[best.gap]
+    state = diagnosis.gaps[best.gap].verdict.replace("closed", "in doubt with no human level")
     why = (
         diagnosis.reason
         if best.gap == diagnosis.focus
-        else f"{best.gap} is {'in doubt with no human level' if gap.verdict == 'closed' else gap.verdict}, and this promises most for its cost"
+        else f"{best.gap} is {state}, and this promises most for its cost"
     )
     number, reason = len(history.rounds) + 1, f"{why}; {best.proposal.reason}"
     chosen = Chosen(

@@ -4,6 +4,7 @@ import math
 
 from ngauto.diagnosis.curve import gap_from_probes, learning_curve
 from ngauto.diagnosis.findings import LearningCurve
+from ngauto.metrics.estimate import Estimate
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Probed
 from ngauto.search.diagnose import diagnose_champion, held_out_rung
@@ -83,7 +84,7 @@ def _held_out(lab: Lab, recipe: Recipe) -> float:
 
 
 def _curve(lab: Lab, recipes: list[Recipe]) -> LearningCurve | None:
-    evidence, rungs = lab.bench.evidence, []
+    evidence, rungs = lab.bench.evidence, list[tuple[int, Estimate, Estimate]]()
     for recipe in recipes:
         if not _measured(lab, recipe):
             rungs = []

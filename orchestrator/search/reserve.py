@@ -30,7 +30,7 @@ class Reserve:
             self._add(pd.read_parquet(self._copy(batch.batch)))
 
     def new_batches(self, *, strict: bool) -> list[tuple[str, pd.DataFrame]]:
-        """Rows not held yet. Unless `strict`, a file that cannot be read waits until it changes: it may be half written."""
+        """Rows not held yet. Unless `strict`, an unreadable file waits until it changes: it may be half written."""
         found, held = [], self._held
         for source in self._sources():
             stamp = (source, source.stat().st_mtime_ns, source.stat().st_size) if isinstance(source, Path) else "given"
@@ -85,7 +85,7 @@ class Reserve:
         return self.lab.folder.path / "reserve" / f"{batch}.parquet"
 
     def _like_deployment(self, rows: int) -> bool:
-        """Whether the last rows of the dataset lie nearer to dev than to the source rows, by their columns and target."""
+        """Whether the dataset's last rows lie nearer to dev than to the source, by their columns and target."""
         parts, sample = self.lab.setup.parts, self.lab.dataset.sample
         if not parts.two_distributions:
             return False

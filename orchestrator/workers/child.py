@@ -1,4 +1,4 @@
-"""A worker process: `python -m ngauto.workers.child THREADS`. Tasks come on standard input, results go out on its pair."""
+"""A worker process: `python -m ngauto.workers.child THREADS`. It talks over standard input and output."""
 
 import gc
 import os

@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 from ngauto.arrays import Array, Index, Scores
 from ngauto.data.rows import Sample
 from ngauto.data.split import Fold
-from ngauto.diagnosis.importance import permutation_importance
 from ngauto.models.base import Family, Fitting, Problem
 from ngauto.models.fitted import Fitted
 from ngauto.recipe import Recipe
@@ -69,7 +68,8 @@ class Fit:
                 return self.run(job, 1)
         started = time.monotonic()
         torch: Any = sys.modules.get("torch")
-        for seed in (random.seed, np.random.seed, *([torch.manual_seed] if torch else [])):
+        seeders: list[Any] = [random.seed, np.random.seed, *([torch.manual_seed] if torch else [])]
+        for seed in seeders:
             seed(job.seed + self.repeat)
         fitting = Fitting(job.problem, job.seed + self.repeat, threads, deadline=started + self.seconds)
         family = job.families[self.recipe.family]
@@ -81,28 +81,3 @@ class Fit:
             raise ValueError("the model predicts NaN or infinity")
         used_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
         return FitResult(scores, model, fitted.last.length, ended - started, time.monotonic() - ended, used_gpu)
-
-
-@dataclass(frozen=True)
-class Score:
-    model: bytes
-    rows: Index
-
-    def run(self, job: Job, threads: int) -> Scores:
-        scores: Scores = pickle.loads(self.model).scores(job.sample.rows.take(self.rows))
-        return scores
-
-
-@dataclass(frozen=True)
-class Importance:
-    model: bytes
-    rows: Index
-    sources: list[str]
-    calibration: tuple[float, float] | None
-    seconds: float
-
-    def run(self, job: Job, threads: int) -> dict[str, float]:
-        fitted, sample = pickle.loads(self.model), job.sample.take(self.rows)
-        return permutation_importance(
-            fitted.scores, self.calibration, sample, self.sources, job.problem.objective, self.seconds
-        )

@@ -62,7 +62,8 @@ def scale(folder, rows, columns, budget):
     seconds, sizes, _ = np.transpose(list(watch(folder, 0.1)))
     result, allowed = ngauto.audit(folder / "run"), 24 * int(rows) * int(columns) + 1e9
     print(
-        f"first model {result.record.history.start.at:.1f} s, all {seconds[-1]:.1f} s, test rmse {result.test.value:.3f}"
+        f"first model {result.record.history.start.at:.1f} s, all {seconds[-1]:.1f} s, "
+        f"test rmse {result.test.value:.3f}"
     )
     print(f"peak {sizes.max() / 1e9:.2f} GB; six times the float32 data plus 1 GB is {allowed / 1e9:.2f} GB")
 
@@ -101,7 +102,8 @@ def kills(folder, count):
         f"{count} kills, {len(second.sittings)} sittings; {logged} trials logged against {len(first.trials)} unbroken"
     )
     print(
-        f"same rounds: {[past.tried for past in first.rounds] == [past.tried for past in second.rounds]}; same predictions: {same}"
+        f"same rounds: {[past.tried for past in first.rounds] == [past.tried for past in second.rounds]}; "
+        f"same predictions: {same}"
     )
 
 
@@ -126,7 +128,8 @@ def cluster(folder, workers):
             folder,
             1000,
             6,
-            f'model = {{estimator = "model.py:Sleeper"}}\nrun = {{budget = "150s", cluster = "{address}", output = "run"}}',
+            f'model = {{estimator = "model.py:Sleeper"}}\n'
+            f'run = {{budget = "150s", cluster = "{address}", output = "run"}}',
         )
         assert start(folder).wait() == 0
     finally:

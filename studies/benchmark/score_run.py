@@ -21,8 +21,16 @@ def main(folder: str, task_folder: str) -> None:
     else:
         predicted = pd.DataFrame(model.predict_proba(rows), columns=model.classes_.astype(str))
     predict_s = round(time.monotonic() - started, 3)
-    in_trials = sum(trial.seconds for trial in history.trials.values()) / (history.spent * usable_cores())
-    print(json.dumps({"loss": task.loss(predicted), "predict_s": predict_s, "in_trials": round(in_trials, 2)}))
+    fitting = sum(trial.seconds for trial in history.trials.values()) + history.finished.refit_seconds
+    print(
+        json.dumps(
+            {
+                "loss": task.loss(predicted),
+                "predict_s": predict_s,
+                "busy": round(fitting / history.spent / usable_cores(), 2),
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

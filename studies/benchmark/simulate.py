@@ -167,7 +167,8 @@ def summary(found):
         cell, worst = next(cells.sort_values("mean", ascending=claim not in WANTED_LOW, kind="stable").iterrows())
         rate = f"{chances.happened.mean():.1%} ({interval.low:.1%} to {interval.high:.1%})"
         rows.append(
-            f"| {text} | {rate} | {len(chances):,} | {worst['sum']:.0f} of {worst['count']:.0f}: {', '.join(map(str, cell))} |"
+            f"| {text} | {rate} | {len(chances):,} | "
+            f"{worst['sum']:.0f} of {worst['count']:.0f}: {', '.join(map(str, cell))} |"
         )
     return "\n".join(rows)
 
@@ -199,7 +200,8 @@ def main():
         estimated, true, trials = np.transpose(list(on_each_core(optimism, range(args.searches))))
         error = true.std(ddof=1) / np.sqrt(len(true)) / true.mean()
         print(
-            f"After a median of {np.median(trials):.0f} trials, the estimate is {estimated.mean() / true.mean():.0%} of the true optimism"
+            f"After a median of {np.median(trials):.0f} trials, "
+            f"the estimate is {estimated.mean() / true.mean():.0%} of the true optimism"
         )
         print(f"(the true mean has a standard error of {error:.0%}).")
 

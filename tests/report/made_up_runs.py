@@ -148,6 +148,7 @@ def ending(name):
         test=test,
         need=events.Need(rows=4800, distribution="deployment", why="the mismatch stayed open"),
         members=(events.Delivered(recipe=START.changed({"lambda": 1.0}), share=1.0, refitted=True),),
+        refit_seconds=1.0,
         threshold=0.31,
         paste={name: 1.0},
         plain_file="estimator.pkl",
