@@ -5,7 +5,7 @@ from itertools import zip_longest
 from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Situation
 
 # What these steps found is about the data, so it holds for any family.
-CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients")
+CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.keep")
 SMOOTH = ("linear", "kernel", "mlp")
 WIDE = 1500  # columns, past which dense families are sped up by PCA
 
@@ -49,7 +49,13 @@ class Architecture(Remedy):
         smooth = family.name in SMOOTH
         if shape.characters and family.name in ("linear", "svm"):
             steps["features.characters"] = True
-        if smooth and shape.width > WIDE and not shape.problem.image_shape and family.name != "linear":
+        if (
+            smooth
+            and shape.width * situation.subject.get("features.keep") > WIDE
+            and not shape.problem.image_shape
+            and family.name != "linear"
+            and not shape.words
+        ):
             steps["features.pca"] = 0.95
         recipes = [
             Recipe(family=family.name).changed(params | steps) for params in family.starts(shape, situation.fit_seconds)

@@ -2,6 +2,8 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Situation
 
+WIDE = 300  # columns
+
 
 class FewerFeatures(Remedy):
     name = "fewer_features"
@@ -13,6 +15,8 @@ class FewerFeatures(Remedy):
         shape = situation.shape
         if shape.columns < 5 or situation.subject.family == "low_rank":
             return Decline("the model reads too few columns to drop any")
-        shares = [share for share in (0.5, 0.2, 0.75, 0.08, 0.02) if share * shape.columns >= 1.5]
-        promise = 0.002 if shape.problem.image_shape else min(0.004 + shape.columns / shape.rows, 0.04)
+        shares = [share for share in (0.5, 0.2, 0.75, 0.08) if share * shape.columns >= 1.5]
+        if shape.columns > WIDE:
+            shares = [float(f"{count / shape.columns:.2g}") for count in (30, 100, 10, shape.columns / 2)]
+        promise = 0.002 if shape.problem.image_shape else 0.004 + min(shape.columns / shape.rows / 4, 0.5)
         return situation.compare("idle columns only add noise", promise, [{"features.keep": share} for share in shares])

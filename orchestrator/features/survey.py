@@ -47,6 +47,7 @@ def _survey(sample: Sample) -> Survey:
     targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-12)
     params = {"num_leaves": 12, "learning_rate": 0.15, "feature_fraction": 0.6, "max_bin": 31, "num_threads": 1}
     params |= {"min_data_in_leaf": min(15, len(x) // 8 + 1), "verbosity": -1, "force_col_wise": True}
+    params |= {"bin_construct_sample_cnt": max(MOST_CELLS // x.shape[1], 300)}
     data = lightgbm.Dataset(
         x, weight=sample.uneven_weight, categorical_feature=np.flatnonzero(sample.rows.levels).tolist()
     )

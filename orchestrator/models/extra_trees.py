@@ -16,7 +16,7 @@ from ngauto.metrics.scores import from_probabilities
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
 MOST_WORDS = 200
-MOST_LEAVES = 1_200_000  # in the whole forest, which keeps a stored model under 200 MB
+MOST_LEAVES = 400_000  # in the whole forest, which keeps a stored model near 60 MB
 
 
 class ExtraTrees(Family):
@@ -46,7 +46,10 @@ class ExtraTrees(Family):
     def seconds(self, params: Settings, shape: Shape) -> float:
         width = shape.width + (MOST_WORDS if shape.words else 0)
         depth = math.log2(shape.rows / params["min_leaf_rows"] + 2)
-        return float(params["trees"] * (5e-4 + shape.rows * depth * (1.2e-8 + 4e-9 * width * params["column_share"])))
+        uncached = min(1 + shape.rows * width / 3e6, 3)
+        return float(
+            params["trees"] * (5e-4 + uncached * shape.rows * depth * (1.2e-8 + 4e-9 * width * params["column_share"]))
+        )
 
     def memory(self, params: Settings, shape: Shape) -> float:
         nodes = 2 * min(params["trees"] * shape.rows / params["min_leaf_rows"], MOST_LEAVES)
@@ -66,7 +69,7 @@ class Forest(Predictor):
             params["trees"],
             max_depth=params["depth"],
             min_samples_leaf=params["min_leaf_rows"],
-            min_samples_split=max(2, len(train) // most * 2),
+            min_samples_split=max(2, len(train) // most * 2 // (1 + bool(self.classes))),
             max_features=float(params["column_share"]),
             random_state=fitting.seed,
             n_jobs=fitting.threads,

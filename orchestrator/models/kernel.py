@@ -51,7 +51,8 @@ class KernelRidge(Family):
     def seconds(self, params: Settings, shape: Shape) -> float:
         cells, size = _cells(shape.rows, params["cell_rows"])
         per_pair = 1.3e-9 + 5e-12 * shape.width + 5e-10 * shape.words
-        return 0.01 + 1e-8 * shape.rows * shape.width + cells * size**2 * (1.5 * per_pair + 2e-12 * size)
+        per_row = 1e-8 * shape.width + cells * (1e-8 + 3e-10 * shape.width)
+        return 0.01 + shape.rows * per_row + cells * size**2 * (1.5 * per_pair + 2e-12 * size)
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 6.0 * _cells(shape.rows, params["cell_rows"])[1] ** 2 + 20.0 * shape.rows * shape.width
@@ -75,7 +76,7 @@ class KernelModel(Predictor):
                 np.float32
             )
         self.x, self.text = self._points(train.rows)
-        typical = math.sqrt(2 * self.x.var(axis=0).sum() + 2 * len(self.words.kept)) or 1.0
+        typical = math.sqrt(2 * self.x[:: len(train) // 2000 + 1].var(axis=0).sum() + 2 * len(self.words.kept)) or 1.0
         self.unit = np.float32(1 / (typical * params["width"]) ** 2)
 
         classes = fitting.problem.classes
@@ -112,7 +113,9 @@ class KernelModel(Predictor):
         raise LinAlgError("the kernel is not positive definite")
 
     def _points(self, rows: Rows) -> tuple[Array, Any]:
-        return self.scaler(rows) * self.stretch, self.words(rows)
+        x = self.scaler(rows)
+        x *= self.stretch
+        return x, self.words(rows)
 
     def _kernel(self, x: Array, text: Any, others: Array, other_text: Any) -> Array:
         squared: Array = (x * (-2 * self.unit)) @ others.T

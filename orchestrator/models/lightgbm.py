@@ -43,7 +43,7 @@ class LightGBM(Family):
             "bins": 255 if shape.columns < 100 else 31,
             "min_leaf_rows": int(np.clip(math.sqrt(shape.rows) / 6, 2, 50)),
             "l2": 1.0 if shape.problem.outputs == 1 else 0.1,
-            "column_share": float(np.clip(round(2.2 / math.sqrt(shape.columns or 1), 2), 0.1, 0.8)),
+            "column_share": float(np.clip(round(3 / math.sqrt(shape.columns or 1), 2), 0.12, 0.8)),
             "row_share": 0.8 if shape.rows < 5000 else 1.0,
             "random_splits": False,
             "stop": True,
@@ -84,8 +84,13 @@ def _travel(params: Settings, shape: Shape) -> float:
     return usual * (1.6 if params["random_splits"] or params["leaves"] < 8 else 1)
 
 
+def _rows_for_bins(columns: int) -> int:
+    return int(np.clip(1_500_000 / max(columns, 1), 500, 50_000))
+
+
 def _setup_seconds(shape: Shape) -> float:
-    return 0.004 + 3e-8 * shape.rows * (shape.columns + shape.words)
+    finding_bins = 5e-8 * min(shape.rows, _rows_for_bins(shape.columns)) * shape.columns
+    return 0.004 + finding_bins + 3e-8 * shape.rows * (shape.columns + shape.words)
 
 
 def _round_seconds(params: Settings, shape: Shape) -> float:
@@ -119,7 +124,7 @@ class Booster(Predictor):
             "min_data_per_group": 30,
             "max_cat_to_onehot": 8,
             "min_data_in_bin": 1 if len(train) < 500 else 3,
-            "bin_construct_sample_cnt": 50_000,
+            "bin_construct_sample_cnt": _rows_for_bins(x.shape[1]),
             "histogram_pool_size": 256,
             "num_threads": fitting.threads,
             "seed": fitting.seed,

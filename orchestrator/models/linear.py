@@ -14,6 +14,8 @@ from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
+MOST_DOUBLES = 4_000_000
+
 
 class Linear(Family):
     name = "linear"
@@ -38,7 +40,7 @@ class Linear(Family):
         return 0.005 + shape.rows * (width * (5e-9 + 1.5e-9 * passes) + 5e-7 * shape.problem.outputs)
 
     def memory(self, params: Settings, shape: Shape) -> float:
-        return 28.0 * shape.rows * self._width(params, shape)
+        return 12.0 * shape.rows * self._width(params, shape)
 
     def unsuitable(self, shape: Shape) -> str | None:
         return "it cannot keep monotone constraints" if shape.problem.monotone else None
@@ -53,7 +55,10 @@ class LinearModel(Predictor):
         rows = self.polynomial(train.rows) if self.polynomial else train.rows
         self.large = np.flatnonzero(rows.levels > MOST_LEVELS)
         self.small = np.flatnonzero(rows.levels <= MOST_LEVELS)
-        self.scaler, self.words = Scaler(rows.only(self.small), params["scaling"]), Words(rows)
+        self.scaler, self.words = (
+            Scaler(rows.only(self.small) if len(self.large) else rows, params["scaling"]),
+            Words(rows),
+        )
         self.coder = OneHotEncoder(handle_unknown="ignore").fit(rows.x[:, self.large]) if len(self.large) else None
         self.classes, objective, strength = fitting.problem.classes, fitting.problem.objective, params["lambda"]
         x = self._matrix(rows)
@@ -64,8 +69,11 @@ class LinearModel(Predictor):
         elif objective.kind == "quantile":
             model = QuantileRegressor(quantile=objective.level, alpha=strength / len(train))
         else:
-            model = Ridge(alpha=strength)
-        self.model = model.fit(x if self.classes else x.astype(np.float64), train.y, sample_weight=train.uneven_weight)
+            model = Ridge(alpha=strength, copy_X=False)
+        # float64 keeps a high degree solvable; a large table has rows enough to do without.
+        self.origin = 0 if self.classes or objective.kind == "tweedie" else train.y.mean()
+        x = x.astype(np.float64) if not self.classes and x.size < MOST_DOUBLES else x
+        self.model = model.fit(x, train.y - self.origin, sample_weight=train.uneven_weight)
 
     def _matrix(self, rows: Rows) -> Any:
         coded = [self.coder.transform(rows.x[:, self.large])] if self.coder else []
@@ -75,7 +83,6 @@ class LinearModel(Predictor):
 
     def scores(self, rows: Rows) -> Scores:
         x = self._matrix(self.polynomial(rows) if self.polynomial else rows)
-        scores: Scores = (self.model.decision_function(x) if self.classes else self.model.predict(x)).reshape(
-            len(rows), -1
-        )
+        raw = self.model.decision_function(x) if self.classes else self.model.predict(x)
+        scores: Scores = raw.reshape(len(rows), -1).astype(np.float64) + self.origin
         return scores

@@ -16,6 +16,7 @@ from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
 MOST_WORDS = 1000
+CHUNK_ROWS = 512
 AVERAGE_EVERY = 4  # steps
 Layers = list[tuple[Array, Array]]
 
@@ -62,7 +63,7 @@ class MLP(Family):
         return 0.005 + float(epochs) * _epoch_seconds(params, shape)
 
     def memory(self, params: Settings, shape: Shape) -> float:
-        return 10.0 * shape.rows * _inputs(params, shape)
+        return 8.0 * shape.rows * _inputs(params | {"bins": 0}, shape)
 
     def unsuitable(self, shape: Shape) -> str | None:
         return "it cannot keep monotone constraints" if shape.problem.monotone else None
@@ -80,7 +81,7 @@ def _batch_rows(rows: int) -> int:
 
 
 def _typical_epochs(shape: Shape) -> float:
-    return float(np.clip(4000 / math.sqrt(shape.rows), 8, 120))
+    return float(np.clip(4000 / math.sqrt(shape.rows), 5, 120))
 
 
 def _inputs(params: Settings, shape: Shape) -> int:
@@ -104,7 +105,7 @@ class Network(Predictor):
         self.origin = 0.0 if problem.classes or self.exponential else float(train.y.mean())
         self.unit = 1.0 if problem.classes else float(train.y.mean() if self.exponential else train.y.std()) or 1.0
         x, random = self._matrix(train.rows), np.random.default_rng(fitting.seed)
-        self.sizes = [x.shape[1], *[params["units"]] * params["layers"], problem.outputs]
+        self.sizes = [x.shape[1] + len(self.ramps[0]), *[params["units"]] * params["layers"], problem.outputs]
         self.weights = np.zeros(sum((a + 1) * b for a, b in pairwise(self.sizes)), dtype=np.float32)
         for matrix, _ in self._layers(self.weights)[:-1]:
             matrix[:] = random.normal(0, math.sqrt(1 / len(matrix)), matrix.shape)
@@ -155,7 +156,7 @@ class Network(Predictor):
         mask: Array | None,
         random: np.random.Generator,
     ) -> None:
-        inputs, gates = [x], []
+        inputs, gates = [self._with_ramps(x)], []
         for matrix, bias in layers[:-1]:
             z = inputs[-1] @ matrix + bias
             gate = 0.5 + 0.5 * np.tanh(0.5 * z)
@@ -177,11 +178,14 @@ class Network(Predictor):
                 delta = np.dot(delta, layers[depth][0].T) * gates[depth - 1]
 
     def _forward(self, weights: Array, x: Array) -> Array:
-        *hidden, (last, last_bias) = self._layers(weights)
-        for matrix, bias in hidden:
-            x = x @ matrix + bias
-            x *= 0.5 + 0.5 * np.tanh(0.5 * x)
-        return self._linked(x @ last + last_bias)
+        (*hidden, (last, last_bias)), outputs = self._layers(weights), []
+        for start in range(0, len(x), CHUNK_ROWS):
+            z = self._with_ramps(x[start : start + CHUNK_ROWS])
+            for matrix, bias in hidden:
+                z = z @ matrix + bias
+                z *= 0.5 + 0.5 * np.tanh(0.5 * z)
+            outputs.append(z @ last + last_bias)
+        return self._linked(np.vstack(outputs))
 
     def _linked(self, output: Array) -> Array:
         return np.exp(output.clip(-15, 15)) if self.exponential else output
@@ -195,10 +199,18 @@ class Network(Predictor):
         return [(part[:-b].reshape(a, b), part[-b:]) for part, (a, b) in zip(parts, pairwise(self.sizes), strict=True)]
 
     def _matrix(self, rows: Rows) -> Array:
-        dense, (columns, starts, lengths) = self.scaler(rows), self.ramps
-        extra = [((dense[:, columns] - starts) / lengths).clip(0, 1) - 0.5] if len(columns) else []
-        extra += [4 * self.words(rows).toarray()] if self.words.kept else []
-        return np.hstack([dense, *extra]) if extra else dense
+        dense = self.scaler(rows)
+        return np.hstack([dense, 4 * self.words(rows).toarray()]) if self.words.kept else dense
+
+    def _with_ramps(self, x: Array) -> Array:
+        """Made a batch at a time, since they can be many times the size of the data."""
+        columns, starts, lengths = self.ramps
+        if not len(columns):
+            return x
+        ramps = x.take(columns, axis=1)
+        ramps -= starts + lengths / 2
+        ramps /= lengths
+        return np.hstack([x, ramps.clip(-0.5, 0.5, out=ramps)])
 
     def scores(self, rows: Rows) -> Scores:
         return self._forward(self.weights, self._matrix(rows)).astype(np.float64) * self.unit + self.origin

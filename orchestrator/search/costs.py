@@ -19,7 +19,7 @@ FEWEST_ROWS = 500  # that a model is cut down to for lack of time
 def work(recipe: Recipe, family: Family, shape: Shape) -> float:
     """Seconds for one fit, on a typical core. It is the same on every machine."""
     after = shape_after_steps(recipe, shape)
-    steps = sum(STEP_SECONDS.get(name, 0.0) for name in recipe.steps)
+    steps = sum(STEP_SECONDS.get(name, 0.0) for name in recipe.steps) * (1 + shape.columns / 500)
     if recipe.steps.keys() - {"rows.share"}:
         steps += 2e-8 * after.rows * (after.width + shape.width)
     return family.seconds(recipe.params, after) + steps

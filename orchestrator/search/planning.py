@@ -24,8 +24,7 @@ FIRST_PILOT_ROWS = 32
 def plan_run(lab: Lab) -> Planned:
     setup, budget = lab.setup, lab.budget
     family = setup.named or setup.families["lightgbm" if setup.shape.rarest else "anomaly"]
-    one_fold = lab.bench_for(_split_plan(lab, math.inf))
-    shape = one_fold.costs.shape
+    shape = setup.shape.with_rows(0.85 * setup.shape.rows)
 
     def start_for(seconds: float) -> Recipe:
         given = {} if isinstance(family, Estimator) else setup.config.model.params
@@ -34,7 +33,7 @@ def plan_run(lab: Lab) -> Planned:
 
     fit_seconds, on_gpu = work(start_for(shape.rows * 1e-4), family, shape), False
     if isinstance(family, Estimator):
-        measured, on_gpu = _pilot(lab, start_for(1.0), one_fold.split.sizes.train)
+        measured, on_gpu = _pilot(lab, start_for(1.0))
         on_gpu = (on_gpu or family.on_gpu) and setup.config.run.workers is None
         if measured and (not budget.counted or measured > budget.seconds / 200):
             fit_seconds = measured
@@ -79,9 +78,10 @@ def _split_plan(lab: Lab, fit_seconds: float) -> SplitPlan:
     )
 
 
-def _pilot(lab: Lab, start: Recipe, rows: int) -> tuple[float | None, bool]:
+def _pilot(lab: Lab, start: Recipe) -> tuple[float | None, bool]:
     """The time of a whole fit, from a few on growing samples, and whether any used a GPU."""
     fold = lab.bench_for(_split_plan(lab, math.inf)).split.folds()[0]
+    rows = len(fold.train) + len(fold.stop)
     patience = lab.budget.seconds / 100
     limits = Limits(min(max(8 * patience, 3), lab.setup.config.run.trial_timeout or math.inf), lab.worker_memory)
     timings: list[tuple[int, float]] = []

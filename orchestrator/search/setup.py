@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+import pyarrow
 
 from ngauto import usercode
 from ngauto.config import Config
@@ -85,6 +86,7 @@ class Setup:
 def prepare(config: Config, built_in: dict[str, Remedy]) -> Setup:
     remedies, named = _remedies(config, built_in), _named_family(config)
     dataset = load_dataset(config.data, config.base, as_read=bool(named and named.reads_table))
+    pyarrow.default_memory_pool().release_unused()  # what reading needed would otherwise be held all night
     parts = carve(dataset, config.data, config.run.seed)
     metric = _metric(config, dataset, parts)
     shape = _shape(config, dataset, parts, metric)

@@ -74,7 +74,7 @@ class Fit:
         fitting = Fitting(job.problem, job.seed + self.repeat, threads, deadline=started + self.seconds)
         family = job.families[self.recipe.family]
         fitted = Fitted(self.recipe, family, job.sample, self.fold, fitting, self.final or self.recipe)
-        model = cloudpickle.dumps(fitted) if self.keep_model else b""
+        model = cloudpickle.dumps(fitted, protocol=5) if self.keep_model else b""
         ended = time.monotonic()
         scores = fitted.scores(job.sample.rows.take(self.scored), self.scored_as_field) if len(self.scored) else None
         if scores is not None and not np.isfinite(scores).all():

@@ -44,12 +44,12 @@ def start(folder):
 
 
 def watch(folder, every):
-    """Runs to the end, giving (seconds, resident bytes of all processes, of the coordinator alone) as it goes."""
+    """Runs to the end, giving (seconds, bytes of all processes, of the coordinator). Shared pages count once."""
     started, process = time.monotonic(), start(folder)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-            sizes = [member.memory_info().rss for member in family]
+            sizes = [member.memory_full_info().pss for member in family]
             yield time.monotonic() - started, sum(sizes), sizes[0]
         with suppress(subprocess.TimeoutExpired):
             process.wait(every)

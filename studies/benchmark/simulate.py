@@ -36,6 +36,7 @@ CLAIMS = {
     "forecast": "the forecast for twice the rows holds the truth",
 }
 WANTED_LOW = ("false_open", "false_closed", "false_credit", "worse")
+LOOPS = {300: 7, 3000: 5, 30_000: 2}  # how many of a world's seeds also run the loop, by its rows
 FRESH = 10**6  # seeds from here up draw rows that no run has seen
 
 
@@ -49,19 +50,22 @@ def truth_of(sample):
 
 
 def true_rungs(world, lab, rows, repeats):
-    """The starting recipe's expected train, held-out and deployment loss."""
+    """The starting recipe's expected train, held-out and deployment loss.
+
+    Each fresh set is one model's training rows and the next one's held-out rows, so its own luck cancels in a gap.
+    """
     recipe, metric, losses = lab.history.start.champion.lead, lab.setup.metric, []
     family = lab.setup.families[recipe.family]
-    for seed in range(FRESH, FRESH + repeats):
-        train = sample_of(lab, world.draw(rows, seed))
+    for turn in range(repeats):
+        train = sample_of(lab, world.draw(rows, FRESH + turn))
         model = Stage(recipe, family, train, Fitting(lab.setup.shape.problem))
-        samples = [train, *(sample_of(lab, world.draw(4001, seed, field=field)) for field in (False, True))]
+        held = [world.draw(rows, FRESH + (turn + 1) % repeats, field=field) for field in (False, True)]
+        samples = [sample.at_most(8000) for sample in (train, *(sample_of(lab, frame) for frame in held))]
         scores = [model.scores(sample.rows) for sample in samples]
         needs_it = lab.dataset.target.classes and not family.calibrated
         calibration = fit_calibration(truth_of(samples[1]), scores[1]) if needs_it else None
-        losses.append(
-            [metric.loss(truth_of(it), calibrated(its, calibration)) for it, its in zip(samples, scores, strict=True)]
-        )
+        pairs = zip(samples, scores, strict=True)
+        losses.append([metric.loss(truth_of(sample), calibrated(its, calibration)) for sample, its in pairs])
     return np.mean(losses, axis=0)
 
 
@@ -117,7 +121,7 @@ def check_loop(world, lab, seed):
     yield "worse", losses[-1] > losses[0] + world.threshold
 
 
-def simulate(world, seeds, loops, trials=10):
+def simulate(world, seeds=12, trials=10):
     """(claim, whether it came about) for each chance that this world gives it."""
     found, rungs, doubled = [], None, None
     for seed in range(seeds):
@@ -126,13 +130,13 @@ def simulate(world, seeds, loops, trials=10):
             open_sitting(lab)
             measure_start(lab)
             if rungs is None:
-                rows, repeats = lab.history.sizes.train, 24 if world.rows < 10_000 else 8
+                rows, repeats = lab.history.sizes.train, {300: 60, 3000: 24}.get(world.rows, 8)
                 rungs, doubled = (
                     true_rungs(world, lab, rows, repeats),
                     true_rungs(world, lab, 2 * rows, repeats // 4)[1],
                 )
             found += check_diagnosis(world, lab.history.diagnosis, rungs)
-            if seed % 100 < loops:
+            if seed % 100 < LOOPS[world.rows]:
                 probe_if_due(lab, closing=True)
                 band = lab.history.curve.forecasts[0].held_out
                 found.append(("forecast", band.low <= doubled <= band.high))
@@ -176,23 +180,18 @@ def summary(found):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--real", nargs="*", default=[], help="tasks whose columns stand in for a third of the worlds")
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--loops", type=int, default=5, help="how many of the seeds also run the loop")
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--searches", type=int, default=30, help="long searches on a small dev set")
     parser.add_argument("--out", help="a CSV file for every single finding")
     args = parser.parse_args()
-    cells = list(product((30_000, 3000, 300), FAULTS, ("binary", "regression"), STARTS))
+    cells = list(product(reversed(LOOPS), FAULTS, ("binary", "regression"), STARTS))
     real = [args.real[n % len(args.real)] if args.real and (n + n // 3) % 3 == 0 else None for n in range(len(cells))]
     worlds = [
         World(fault, task, rows, family, its) for (rows, fault, task, family), its in zip(cells, real, strict=True)
     ]
     if args.seeds:
         found = pd.DataFrame(
-            [
-                row
-                for rows in on_each_core(partial(simulate, seeds=args.seeds, loops=args.loops), worlds)
-                for row in rows
-            ]
+            [row for rows in on_each_core(partial(simulate, seeds=args.seeds), worlds) for row in rows]
         )
         found.to_csv(args.out, index=False) if args.out else None
         print(summary(found))

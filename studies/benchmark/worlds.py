@@ -81,7 +81,7 @@ class World:
         return 0.02 if self.task == "binary" else 0.05
 
     def draw(self, rows, seed, *, field=False):
-        random = np.random.default_rng([seed, rows, field])
+        random = np.random.default_rng([seed, rows])
         if self.real:
             known, relation = real_columns(self.real)
             x = known[random.integers(len(known), size=rows)] + random.normal(0, 0.05, (rows, known.shape[1]))
