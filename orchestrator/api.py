@@ -89,17 +89,9 @@ def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> "Refi
     """Fits a run's recipe on the config's data, and publishes it in `output` once it is whole."""
     settings = load_config(config)
     with closing(_pool(settings)) as pool:
-        from ngauto.delivery.manifest import Manifest
         from ngauto.delivery.refit import refit_model
-        from ngauto.search.setup import prepare
-        from ngauto.strategies import REMEDIES
 
-        # What was guessed for the run must not be guessed otherwise for new data.
-        old, data = Manifest.read(Path(folder)), settings.data
-        kinds = {column.name: column.kind for column in old.columns.columns if column.name not in data.ignore}
-        positive = old.target.classes[1] if old.target.task == "binary" else None
-        data = data.but(task=data.task or old.target.task, positive=positive, types=kinds | data.types)
-        return refit_model(Path(folder), prepare(settings.but(data=data), REMEDIES), Path(output), pool)
+        return refit_model(Path(folder), settings, Path(output), pool)
 
 
 @contextmanager

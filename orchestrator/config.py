@@ -15,6 +15,7 @@ from ngauto.knobs import Knob
 Task = Literal["binary", "multiclass", "regression"]
 ColumnType = Literal["number", "category", "text", "date"]
 
+METRIC_KEYS = ("costs", "min_precision", "quantile", "power")  # of [goal]; each belongs to one metric
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 BYTES = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30}
 
@@ -99,6 +100,9 @@ class GoalConfig(Frozen):
     min_precision: Share | None = None
     quantile: Share | None = None
     power: Annotated[float, Field(gt=1, lt=2)] | None = None
+
+    def metric_keys(self) -> dict[str, Any]:
+        return self.model_dump(include=set(METRIC_KEYS), exclude_none=True)
 
 
 class ModelConfig(Frozen):

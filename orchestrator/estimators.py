@@ -89,12 +89,16 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         y = _as_target(y, self, dtype=None)
         check_classification_targets(y)
-        self.classes_ = np.unique(y)
-        return self._fit(X, y, "binary" if len(self.classes_) <= 2 else "multiclass")
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        # Numbers and clean words keep their names for the report and for scorers. Others could be misread.
+        clean = y.dtype.kind in "iub" or all(str(label).isidentifier() for label in self.classes_)
+        return self._fit(X, y if clean else codes, "binary" if len(self.classes_) <= 2 else "multiclass")
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.model_.predict(self._frame(X, reset=False)).astype(self.classes_.dtype)
+        predicted = self.model_.predict(self._frame(X, reset=False))
+        labels: Array = self.classes_[np.searchsorted(self.model_.classes_, predicted)]
+        return labels
 
     def predict_proba(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -1,9 +1,10 @@
 """Knobs: what a remedy may turn. Their roles let one remedy serve every family."""
 
+import json
 import math
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from ngauto.frozen import Frozen
 
@@ -20,6 +21,14 @@ class Knob(Frozen):
     high: int | float | None = None
     log: bool = False
     inverse: bool = False  # a larger value means less of the role, as with an SVM's C
+
+    @field_validator("values")
+    @classmethod
+    def _can_be_stored(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+        try:
+            return values and tuple(json.loads(json.dumps(values, allow_nan=False, default=lambda it: it.tolist())))
+        except (AttributeError, ValueError):
+            raise ValueError("values must be finite numbers, text, true, false, None, or lists of those") from None
 
     @model_validator(mode="after")
     def _is_a_list_or_a_range(self) -> Self:

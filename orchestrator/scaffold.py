@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ngauto.config import DataConfig
 from ngauto.data.dataset import Dataset, load_dataset
+from ngauto.data.usable import Wants
 from ngauto.errors import InputError
 
 GROUP_NAME = re.compile(r"(?i:(^|[\W_])id$|customer|user|patient|household|account)|[a-z]I[dD]$")
@@ -62,11 +63,11 @@ def write_config(table: Path, target: str, output: Path) -> None:
 def _read(table: Path, target: str) -> tuple[str | int, Dataset]:
     """A number is a position, unless a column has that name."""
     try:
-        return target, load_dataset(DataConfig(train=table, target=target), Path(), as_read=False)
+        return target, load_dataset(DataConfig(train=table, target=target), Path(), Wants())
     except InputError:
         if not re.fullmatch(r"-?\d+", target):
             raise
-    return int(target), load_dataset(DataConfig(train=table, target=int(target)), Path(), as_read=False)
+    return int(target), load_dataset(DataConfig(train=table, target=int(target)), Path(), Wants())
 
 
 def _quoted(value: str | int) -> str:

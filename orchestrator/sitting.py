@@ -11,7 +11,7 @@ import optuna
 from threadpoolctl import threadpool_limits
 
 from ngauto.delivery.finish import finish
-from ngauto.delivery.manifest import library_versions, version_clash
+from ngauto.delivery.manifest import NAME, library_versions, version_clash
 from ngauto.errors import InputError, RunError
 from ngauto.loop import Policy, decide, improve
 from ngauto.record.audit import Audit
@@ -46,6 +46,8 @@ def opened_lab(
                 _check_unchanged(history, setup, folder)
             elif fresh and (aside := folder.set_aside()):
                 log.warning("The earlier run is kept in %s.", aside)
+            elif (folder.path / NAME).exists():
+                raise InputError(f"run.output: {folder.path} holds a refitted model. Choose another folder.")
             elif history.sittings:  # it never got as far as a model, so there is nothing to keep
                 folder.log.unlink()
                 history = History()

@@ -20,11 +20,11 @@ class GrowDev(Remedy):
             grown = plan.but(pooled=True, folds=FOLDS, share=1 / FOLDS)
             return Resplit(f"{FOLDS} folds score {sizes.pool:,} rows instead of {sizes.dev:,}", promise, grown)
         like_dev = [batch for batch in situation.reserve if batch.like_deployment or not situation.two_distributions]
-        if like_dev:
+        if like_dev and not situation.ordered_in_time:
             grown = plan.but(dev_batches=plan.dev_batches + tuple(batch.batch for batch in like_dev))
             return Resplit(f"the reserve adds {sum(batch.rows for batch in like_dev):,} rows to dev", promise, grown)
         if not redrawable:
-            return Decline("dev already holds every deployment row that it may; put more under data.reserve")
+            return Decline("dev already holds every deployment row that it may")
         if situation.fits_since[self.name] < 100:
             return Decline("every row is scored already, and fresh folds pay only after a long search")
         return Resplit(

@@ -12,8 +12,10 @@ class MoreData(Remedy):
         sizes, curve, gaps = situation.sizes, situation.curve, situation.diagnosis.gaps
         if curve and curve.above_human and "open" not in (gaps["variance"].verdict, gaps["mismatch"].verdict):
             return Decline("train error is above the human level, and more rows alone cannot lower it")
-        rows = sum(batch.rows for batch in situation.reserve)
+        rows = sum(batch.early_rows for batch in situation.reserve)
         for_deployment = situation.gap == "mismatch"
+        if situation.reserve and not rows:
+            return Decline("the reserve's rows are later than dev, so only the delivered model can learn from them")
         if not rows:
             kind, count = ("deployment", sizes.dev + sizes.test) if for_deployment else ("training", sizes.everything)
             return Decline(

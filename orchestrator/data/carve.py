@@ -11,6 +11,7 @@ from ngauto.data.dataset import DEV, TEST, TRAIN, Dataset
 from ngauto.errors import InputError
 
 HELD_SHARE = 0.15
+FEWEST_BLOCKS = 4  # that an interval can be drawn from
 MOST_HELD_ROWS = 50_000
 
 
@@ -74,6 +75,12 @@ def carve(dataset: Dataset, data: DataConfig, seed: int) -> Parts:
 
     if data.dev is not None:
         dev, carved = cut(dev, test_share / (dev_share + test_share))
+        if dataset.time is not None and len(dev):
+            late = dataset.time[source] > dataset.time[dev].min() - (data.wait or 0)
+            if data.wait:
+                source, spare = source[~late], np.concatenate([spare, source[late]])
+            elif late.any():
+                notes.append(f"{late.sum():,} rows of data.train are later than the start of data.dev.")
     else:
         source, carved = cut(source, test_share)
         if dataset.time is not None:
@@ -84,7 +91,22 @@ def carve(dataset: Dataset, data: DataConfig, seed: int) -> Parts:
         raise InputError(f"There are too few distinct rows, groups or dates to split. Check {', '.join(keys)}.")
     two_distributions = needs_dev and not data.same_distribution
     test = np.concatenate([test, carved])
+    if test_share and not len(test):
+        notes.append("There are too few distinct groups or dates to seal any as test, so there will be no test score.")
+    periods = dataset.sample.unit if dataset.time is None else dataset.time
+    if any(0 < len(np.unique(periods[rows])) < min(FEWEST_BLOCKS, len(rows)) for rows in (dev, test)):
+        notes.append(
+            "Dev or test spans very few groups or dates. Its intervals take rows as independent, and may be narrow."
+        )
     return Parts(source, dev, test, spare, two_distributions, data.test is None, data.wait or 0.0, tuple(notes))
+
+
+def before_dev(dataset: Dataset, parts: Parts, rows: Index) -> Array:
+    """Which rows a model may learn from and still be scored on dev."""
+    if dataset.time is None or not len(parts.dev):
+        return np.ones(len(rows), dtype=bool)
+    early: Array = dataset.time[rows] < dataset.time[parts.dev].min() - parts.wait
+    return early
 
 
 def shared_with(dataset: Dataset, rows: Index, others: Index) -> Array:

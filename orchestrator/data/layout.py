@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from ngauto.arrays import Array
+from ngauto.data.leaks import fingerprints
 from ngauto.data.rows import Rows
 from ngauto.data.schema import Column
 from ngauto.frozen import Frozen
@@ -29,6 +31,7 @@ class Layout(Frozen):
     pixels: int = 0
     characters: bool = False
     as_read: tuple[str, ...] = ()  # the columns handed over as a DataFrame
+    categoricals: dict[str, str] = Field(default_factory=dict)  # those that came as such, of text or of numbers
 
     @property
     def inputs(self) -> list[str]:
@@ -67,8 +70,22 @@ class Layout(Frozen):
             joint=self.pixels,
             words=self._hashed(frame, ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]") if self.texts else None,
             characters=self._hashed(frame, ngram_range=(2, 4), analyzer="char") if self.characters else None,
-            frame=frame[list(self.as_read)] if self.as_read else None,
+            frame=self._as_read(frame) if self.as_read else None,
         )
+
+    def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:
+        table = frame[list(self.as_read)]
+        for name, kind in self.categoricals.items():
+            known = pd.Index(self.categories[name])
+            values = pd.to_numeric(known) if kind == "number" else known
+            table[name] = pd.Categorical.from_codes(known.get_indexer(table[name]), values).reorder_categories(
+                values.sort_values()
+            )
+        return table
+
+    def contents(self, frame: pd.DataFrame) -> Array:
+        """A hash of each row, without its identifiers unless there is nothing else."""
+        return fingerprints(frame[list(dict.fromkeys(self.sources)) or list(self.as_read)])
 
     def unseen(self, frame: pd.DataFrame, rows: Rows) -> dict[str, int]:
         """How many cells of each category column hold a value that training never met."""
@@ -93,7 +110,7 @@ class Layout(Frozen):
         return sparse.hstack(counts, format="csr")
 
 
-def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], pixels: int, as_read: Sequence[str]) -> Layout:
+def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], pixels: int, as_read: Sequence[Column]) -> Layout:
     def named(kind: str) -> tuple[str, ...]:
         return tuple(column.name for column in columns if column.kind == kind)
 
@@ -112,7 +129,8 @@ def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], pixels: int, as_
         origins=origins,
         pixels=pixels,
         characters=0 < sum(frame[name].str.len().sum() for name in named("text")) < MOST_CHARACTERS,
-        as_read=tuple(as_read),
+        as_read=tuple(column.name for column in as_read),
+        categoricals={it.name: it.typed_as for it in as_read if it.typed_as and it in columns},
     )
 
 

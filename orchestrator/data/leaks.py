@@ -22,14 +22,20 @@ def identifiers(frame: pd.DataFrame, columns: list[Column]) -> list[str]:
         return []
     numbers = [column.name for column in columns if column.kind == "number"]
     head = np.sort(frame[numbers].head(200).to_numpy(np.float64), axis=0)
-    plausible = (head == np.round(head)).all(axis=0) & ((np.diff(head, axis=0) > 0).mean(axis=0) > 0.6)
+    plausible = (np.nansum(np.abs(head - np.round(head)), axis=0) == 0) & (
+        (np.diff(head, axis=0) > 0).mean(axis=0) > 0.6
+    )
     found = [name for name, whole in zip(numbers, plausible, strict=True) if whole and _numbers_rows(frame[name])]
-    return found + [c.name for c in columns if c.kind == "category" and frame[c.name].nunique() > 0.95 * len(frame)]
+    return found + [
+        c.name
+        for c in columns
+        if c.kind == "category" and frame[c.name].nunique() > max(0.95 * frame[c.name].count(), 0.6 * len(frame))
+    ]
 
 
 def _numbers_rows(cells: pd.Series) -> bool:
-    distinct = np.unique(cells.to_numpy())
-    if len(distinct) < 0.95 * len(cells) or (distinct != np.round(distinct)).any():
+    distinct = np.unique(cells.dropna().to_numpy())
+    if len(distinct) < max(0.95 * cells.count(), 0.6 * len(cells)) or (distinct != np.round(distinct)).any():
         return False
     # Measurements that filled their range this densely would collide, and a quarter of them would repeat.
     counts_up = np.median(np.diff(distinct)) <= 2 or np.ptp(np.diff(distinct)) == 0
@@ -45,8 +51,9 @@ def repeats_by_nature(x: Array, prints: Array, y: Array, has_text: bool) -> Arra
     """Whether each row's features would recur in fresh data too, as coarse ones do. Other repeats are copies."""
     _, first, kind, counts = np.unique(prints, return_index=True, return_inverse=True, return_counts=True)
     repeated = np.flatnonzero(counts > 1)
-    natural = (counts > 20) & (counts > 0.02 * len(prints))
-    natural[kind[y != y[first][kind]]] = True
+    natural = (counts > 20) & (counts > 0.02 * len(prints)) & (np.median(counts) <= 2)  # one common row among rare ones
+    # Rows that share their features and not their target were each observed.
+    natural[kind[np.abs(y - y[first][kind]) > (0.2 * y.std() if y.dtype.kind == "f" else 0)]] = True
     log_expected = np.full(len(repeated), np.log(len(prints)))  # of chance twins, were the columns independent
     limit = np.log(0.02)
     for column in () if has_text else x.T:
@@ -63,8 +70,14 @@ def repeats_by_nature(x: Array, prints: Array, y: Array, has_text: bool) -> Arra
     return by_row
 
 
-def join_units(*keys: Index) -> Index:
-    """Numbers the sets of rows that share any key, directly or through other rows. A key of -1 joins nothing."""
+def with_labels(contents: Array, y: Array) -> Array:
+    both: Array = contents + pd.util.hash_array(y.astype(np.float64))
+    return both
+
+
+def join_units(*hashes: Array) -> Index:
+    """Numbers the sets of rows that share any hash, directly or through other rows. A hash of 0 joins nothing."""
+    keys = [np.where(part == 0, -1, pd.factorize(part)[0]) for part in hashes]
     count = len(keys[0])
     rows = np.concatenate([np.flatnonzero(key >= 0) for key in keys])
     hubs = np.concatenate([key[key >= 0] + count * (place + 1) for place, key in enumerate(keys)])

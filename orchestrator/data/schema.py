@@ -12,6 +12,7 @@ class Column(Frozen):
     name: str
     kind: ColumnType
     boolean: bool = False  # numbers: only 0 and 1, so other tables may spell them as words
+    typed_as: Literal["text", "number"] | None = None  # categories: what the source's own categorical held
     lenient: bool = False  # numbers and dates: any unreadable cell is missing, not an error
     gaps: tuple[str, ...] = ()  # numbers and dates: this column's own words for a missing value
     day_first: bool | None = None  # dates: the order that the training table used, if it showed one

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ngauto.arrays import NO_ROWS, Array, Index
-from ngauto.data.carve import Parts, last_share, positions, shared_with
+from ngauto.data.carve import FEWEST_BLOCKS, Parts, before_dev, last_share, positions, shared_with
 from ngauto.data.dataset import RESERVE, Dataset
 from ngauto.metrics.base import COARSE_BLOCKS
 from ngauto.metrics.estimate import BLOCKS, Truth
@@ -34,9 +34,11 @@ class Split:
         self._seed = (seed, 1 + plan.shuffle)
         self._field_reserve = self._reserve(tuple(field_batches))
         self._extra = self._reserve(plan.train_batches)
-        if dataset.time is not None and len(parts.dev):
-            self._extra = self._extra[dataset.time[self._extra] < dataset.time[parts.dev].min() - parts.wait]
-        self._dev_pool = np.concatenate([parts.dev, self._reserve(plan.dev_batches)])
+        self._extra = self._extra[before_dev(dataset, parts, self._extra)]
+        grown = self._reserve(plan.dev_batches)
+        if not plan.pooled:
+            grown = grown[~shared_with(dataset, grown, parts.source)]
+        self._dev_pool = np.concatenate([parts.dev, grown])
         self._extra = self._extra[~shared_with(dataset, self._extra, self._dev_pool[: 0 if plan.pooled else None])]
         self._folds: dict[bool, list[Fold]] = {}
         train, train_dev, dev = self._draw_folds() if plan.pooled else self._keep_dev()
@@ -77,6 +79,11 @@ class Split:
     def _everything(self) -> Index:
         parts = self.parts
         reserve = self._reserve(self.plan.train_batches + self.plan.dev_batches)
+        late = np.setdiff1d(np.flatnonzero(self.dataset.origin >= RESERVE), reserve)
+        late = late[~before_dev(self.dataset, parts, late)]  # no trial could use these, but the delivered model can
+        reserve = np.concatenate([reserve, late])
+        if self.dataset.time is not None and not parts.test_is_carved:
+            reserve = reserve[self.dataset.time[reserve] < self.dataset.time[parts.test].min()]
         carved = parts.test if parts.test_is_carved else NO_ROWS
         return np.concatenate([parts.source, parts.dev, parts.spare, carved, reserve])
 
@@ -171,8 +178,14 @@ def truth_of(dataset: Dataset, rows: Index, period: int) -> Truth:
     keys: Array = dataset.sample.unit[rows].astype(np.uint64)
     if dataset.time is not None and len(np.unique(group)) >= FEWEST_GROUPS_TO_RESAMPLE:
         keys = np.where(group == 0, keys, group)
-    elif dataset.time is not None and len(rows):
+    block = _scattered(keys)
+    if dataset.time is not None and len(np.unique(group)) < FEWEST_GROUPS_TO_RESAMPLE and len(rows):
         stretch = ((rankdata(dataset.time[rows]) - 0.5) / len(rows) * COARSE_BLOCKS).astype(np.int64)
-        return Truth(dataset.sample.y[rows], dataset.sample.weight[rows], stretch + period * COARSE_BLOCKS)
-    block = ((keys * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)).astype(np.int64) % BLOCKS
+        block = stretch + period * COARSE_BLOCKS
+    if len(np.unique(block)) < FEWEST_BLOCKS:
+        block = _scattered(rows.astype(np.uint64))
     return Truth(dataset.sample.y[rows], dataset.sample.weight[rows], block)
+
+
+def _scattered(keys: Array) -> Index:
+    return ((keys * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)).astype(np.int64) % BLOCKS

@@ -32,7 +32,8 @@ class Table:
     decimal: Mark | None = "."  # this source's mark, for targets such as 1.234 that could have either
 
 
-def read_first(data: DataConfig, base: Path) -> Table:
+def read_first(data: DataConfig, base: Path, *, keep_words: bool = False) -> Table:
+    """With `keep_words`, columns of yes and no stay text, as pandas would leave them."""
     reading = Reading(**{key: getattr(data, key) for key in Reading.model_fields})
     named = [data.target, data.group, data.time, data.weight, *data.ignore, *data.types]
     # With a target by position, other names may be the ones given to a file with no header.
@@ -45,7 +46,7 @@ def read_first(data: DataConfig, base: Path) -> Table:
         if not source.header:
             source.notes.append(f"{source.label} is read with no header: its columns are column_1, column_2 and so on.")
         rows = LabelledRows(source, target)
-        columns, frame = read_features(rows, choose_features(source, data, target), data)
+        columns, frame = read_features(rows, choose_features(source, data, target), data, keep_words)
     schema = Schema(
         columns=tuple(columns),
         target=target,

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ngauto.config import ColumnType, DataConfig
-from ngauto.data.cells import listed
+from ngauto.data.cells import GAPS, as_text, is_text, listed, matches, without
 from ngauto.data.convert import Converter, Piece, assemble
 from ngauto.data.dates import shown_order
 from ngauto.data.header import UNNAMED, clean_name
@@ -59,7 +59,9 @@ def choose_features(source: Source, data: DataConfig, target: str) -> list[str]:
     return features
 
 
-def read_features(rows: LabelledRows, names: Sequence[str], data: DataConfig) -> tuple[list[Column], pd.DataFrame]:
+def read_features(
+    rows: LabelledRows, names: Sequence[str], data: DataConfig, keep_words: bool
+) -> tuple[list[Column], pd.DataFrame]:
     source = rows.source
     declared: dict[str, ColumnType] = {**dict.fromkeys(source.categorical, "category"), **data.types}
     numbers, others = _gather(rows, names, declared)
@@ -72,6 +74,10 @@ def read_features(rows: LabelledRows, names: Sequence[str], data: DataConfig) ->
         if name in (data.time, data.weight) and name not in data.types and _reads_as_numbers(cells, source):
             kind = "number"  # leading zeros and long numbers mark codes, except here
         columns[name] = infer_column(name, cells, kind, source, day_first)
+        if keep_words and columns[name].boolean and is_text(cells) and _has_words(cells):
+            columns[name] = infer_column(name, cells, "category", source, day_first)
+        if name in source.categorical and columns[name].kind == "category":
+            columns[name] = columns[name].but(typed_as="text" if is_text(cells) else "number")
         said = len(source.notes)
         numbers[name] = [converter.convert(columns[name], cells)]
         del source.notes[said:]  # inference has said it
@@ -118,6 +124,10 @@ def _day_first(source: Source, others: Mapping[str, pa.Array], configured: bool 
             f"{source.where(name)} has the {'month' if configured else 'day'} first. Check data.day_first."
         )
     return configured
+
+
+def _has_words(cells: pa.Array) -> bool:
+    return not matches(without(as_text(cells), GAPS).drop_null(), r"(?i)true|false|[\d.]+").all()
 
 
 def _reads_as_numbers(cells: pa.Array, source: Source) -> bool:

@@ -45,7 +45,9 @@ def next_steps(
     steps, facts = [], history.sittings[-1]
     for column in facts.giveaways[:3]:
         steps.append(f"Check that {column!r} is known at prediction time: alone, it all but gives the target away.")
-    if test and not test.beats_constant:
+    if test is None:
+        steps.append("There is no test score, as no sealed rows could give the metric. Dev is flattered by the search.")
+    elif not test.beats_constant:
         steps.append("Do not rely on this model: on the test rows it is not shown to be better than a constant.")
     if named and (history.champion == history.start.champion or (test and test.gain.value <= 0)):
         steps.append("Keep yours: no change did better than your own model on held-out rows.")

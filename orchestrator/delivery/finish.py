@@ -17,7 +17,8 @@ from ngauto.diagnosis.findings import ErrorAnalysis
 from ngauto.metrics.calibration import calibrated
 from ngauto.metrics.estimate import Estimate
 from ngauto.metrics.scores import probability_of_cut
-from ngauto.models.estimator import Estimator, FittedEstimator
+from ngauto.models.estimator import Estimator
+from ngauto.models.fitted_estimator import FittedEstimator
 from ngauto.record.events import Delivered, Finished, TestScore
 from ngauto.record.folder import replace_file
 from ngauto.search.diagnose import diagnose_champion

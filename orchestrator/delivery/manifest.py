@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,6 +14,7 @@ from ngauto.data.schema import Schema
 from ngauto.data.target import Target
 from ngauto.errors import InputError
 from ngauto.frozen import Frozen
+from ngauto.metrics.objective import Objective
 from ngauto.recipe import Recipe
 from ngauto.record.events import FORMAT, Calibration
 from ngauto.record.folder import replace_file
@@ -40,7 +42,10 @@ class Manifest(Frozen):
     target: Target
     cut: float
     parts: tuple[Part, ...]
-    hashes: dict[str, str]  # of the data
+    goal: dict[str, Any]  # the keys of [goal] that name a built-in metric
+    objective: Objective
+    monotone: dict[str, int]
+    image_shape: tuple[int, ...] | None
     rows_file: str  # under models/: a hash of each row that the model has seen
 
     @classmethod

@@ -2,22 +2,28 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 
-from ngauto.data.dataset import Dataset, narrowed
+from ngauto.data.dataset import TEST, narrowed
+from ngauto.data.leaks import with_labels
 from ngauto.delivery.manifest import NAME, Manifest, Part, library_versions
+from ngauto.metrics.scorer import Scorer
 from ngauto.record.folder import replace_file
 from ngauto.search.lab import Lab
+from ngauto.search.setup import Setup
 
 
-def manifest_for(dataset: Dataset, folder: Path, parts: list[Part], cut: float) -> Manifest:
-    rows_file = f"rows-{sha256(dataset.contents.tobytes()).hexdigest()[:12]}.npy"
+def manifest_for(setup: Setup, folder: Path, parts: list[Part], cut: float) -> Manifest:
+    dataset, config = setup.dataset, setup.config
+    seen = with_labels(dataset.contents, dataset.sample.y)[dataset.origin != TEST]
+    rows_file = f"rows-{sha256(seen.tobytes()).hexdigest()[:12]}.npy"
     if not (folder / "models" / rows_file).exists():
         content = io.BytesIO()
-        np.save(content, dataset.contents)
+        np.save(content, seen)
         replace_file(folder / "models" / rows_file, content.getvalue())
     return Manifest(
         versions=library_versions(),
@@ -26,7 +32,10 @@ def manifest_for(dataset: Dataset, folder: Path, parts: list[Part], cut: float) 
         target=dataset.target,
         cut=cut,
         parts=tuple(parts),
-        hashes=dataset.hashes,
+        goal={} if isinstance(setup.metric, Scorer) else {"metric": setup.metric.name} | config.goal.metric_keys(),
+        objective=setup.metric.objective,
+        monotone=dict(config.model.monotone),
+        image_shape=config.data.image_shape,
         rows_file=rows_file,
     )
 
@@ -59,7 +68,10 @@ def publish_champion(lab: Lab, refitted: Mapping[str, list[bytes]] | None = None
             )
         )
     manifest = manifest_for(
-        lab.dataset, folder, parts, lab.setup.metric.default_cut if champion.cut is None else champion.cut
+        replace(lab.setup, dataset=lab.dataset),
+        folder,
+        parts,
+        lab.setup.metric.default_cut if champion.cut is None else champion.cut,
     )
     manifest.publish(folder)
     lab.prune(manifest.files)

@@ -1,13 +1,16 @@
 """A run's recipe on new data, with no search."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ngauto.arrays import NO_ROWS
+from ngauto.config import Config, GoalConfig
 from ngauto.data import leaks
+from ngauto.data.reserve import like_deployment, read_reserve, reserve_sources, with_reserve
 from ngauto.data.split import Split
 from ngauto.data.tables import read_like
 from ngauto.delivery.manifest import NAME, Manifest, version_clash
@@ -21,7 +24,7 @@ from ngauto.frozen import Frozen
 from ngauto.metrics.estimate import BLOCKS, Truth
 from ngauto.plan import SplitPlan
 from ngauto.record.folder import RunFolder, replace_file
-from ngauto.search.setup import Setup
+from ngauto.search.setup import Setup, prepare
 from ngauto.workers.pool import Failure, Limits, Pool
 from ngauto.workers.tasks import Fit, Job
 
@@ -34,24 +37,24 @@ class Refit(Frozen):
     meets_requirement: bool  # goal.require, against that score
 
 
-def refit_model(run: Path, setup: Setup, output: Path, pool: Pool) -> Refit:
+def refit_model(run: Path, config: Config, output: Path, pool: Pool) -> Refit:
     recipe, folder = Manifest.read(run), RunFolder(output)
     if folder.log.exists():
         raise InputError(f"--output: {output} holds a run. Publish the refitted model to a folder of its own.")
+    setup = prepare(_as_in_the_run(config, recipe), {}, like=recipe.layout)
     _check_fits(recipe, setup)
     with folder.locked("--output"):
         replaced = output if (output / NAME).exists() else run
-        previous = Manifest.read(replaced)
-        usable = not version_clash(previous.versions)
-        new_rows, score = _score_on_new_rows(Model.load(replaced), replaced, setup) if usable else (0, None)
-        if usable and previous.hashes == setup.dataset.hashes:
-            raise InputError(f"data.train is the same as when the model in {replaced} was fitted. Is the feed stale?")
+        loads = not version_clash(Manifest.read(replaced).versions)  # otherwise that alone is reason to refit
+        new_rows, score = _score_on_new_rows(Model.load(replaced), replaced, setup) if loads else (0, None)
+        if loads and not new_rows:
+            raise InputError(f"data.train holds no row that the model in {replaced} has not seen. Is the feed stale?")
         manifest, rows = _fit_parts(recipe, setup, folder, pool)
         manifest.publish(output)
         for path in (output / "models").iterdir():
             if path.name not in manifest.files:
                 path.unlink()
-        metric, required = setup.metric, setup.config.goal.require
+        metric, required = setup.metric, config.goal.require
         met = required is None or score is None or metric.shown(score.value) <= metric.shown(required)
         result = Refit(
             metric=metric.name, rows=rows, new_rows=new_rows, previous_on_new_rows=score, meets_requirement=met
@@ -60,48 +63,72 @@ def refit_model(run: Path, setup: Setup, output: Path, pool: Pool) -> Refit:
         return result
 
 
+def _as_in_the_run(config: Config, recipe: Manifest) -> Config:
+    """What the config leaves unsaid is taken from the run, and not guessed anew."""
+    old, goal = recipe.target, config.goal
+    data = config.data.but(
+        task=config.data.task or old.task,
+        positive=old.classes[1] if old.task == "binary" else None,
+        image_shape=recipe.image_shape,
+    )
+    if goal.metric is None and not goal.metric_keys():
+        goal = GoalConfig(**recipe.goal, require=goal.require)
+    return config.but(
+        data=data,
+        goal=goal,
+        model=config.model.but(monotone=recipe.monotone),
+        remedies=config.remedies.but(only=(), skip=()),
+    )
+
+
 def _check_fits(recipe: Manifest, setup: Setup) -> None:
     if (task := setup.dataset.target.task) != recipe.target.task:
         raise InputError(f"data.task: the run's model is {recipe.target.task}, but the new data is {task}.")
+    if setup.metric.objective != recipe.objective:
+        raise InputError(f"goal.metric: {setup.metric.name} needs another loss than the run's model trains on.")
     for part in recipe.parts:
         if part.recipe.family not in setup.families:
-            raise InputError(
-                f"model: the run's recipe needs your own {part.recipe.family}. Name it in the config, as for the run."
-            )
-    for name in set(recipe.layout.inputs) - {column.name for column in setup.dataset.schema.columns}:
-        raise InputError(f"data.train lacks the column {name!r}, which the run's model uses.")
+            raise InputError(f"model: the recipe needs your own {part.recipe.family}. Name it, as for the run.")
+        if part.recipe.adapted and not setup.parts.two_distributions:
+            raise InputError("The run's model adapts to deployment rows. Give data.dev or data.time, as for the run.")
+    kinds = {column.name: column.kind for column in setup.dataset.schema.columns}
+    for old in (column for column in recipe.columns.columns if kinds[column.name] != column.kind):
+        raise InputError(
+            f"data.train: {old.name!r} reads as {kinds[old.name]}, but was {old.kind} in the run. See data.types."
+        )
 
 
 def _score_on_new_rows(model: Model, folder: Path, setup: Setup) -> tuple[int, Interval | None]:
-    manifest, data = model.manifest, setup.config.data
+    manifest, data, base = model.manifest, setup.config.data, setup.config.base
     weights = tuple(column for column in setup.dataset.schema.columns if column.name == data.weight)
     schema = manifest.columns.but(columns=manifest.columns.columns + weights)
-    sources = {"data.train": data.train} | ({} if data.dev is None else {"data.dev": data.dev})
-    tables = [read_like(source, schema, setup.config.base, key) for key, source in sources.items()]
-    frame, y = (
-        pd.concat([table.frame for table in tables], ignore_index=True),
-        np.concatenate([manifest.target.encode(table) for table in tables]),
-    )
-    new = leaks.beyond(
-        leaks.fingerprints(frame[manifest.layout.inputs]), np.load(folder / "models" / manifest.rows_file)
-    )
-    new &= (y >= 0) if manifest.target.classes else ~np.isnan(y)
-    if not new.any():
-        return 0, None
-    count = int(new.sum())
-    weight = frame[data.weight].to_numpy()[new] if data.weight else np.ones(count)
-    truth = Truth(y[new], weight, np.arange(count) * min(BLOCKS, count) // count)
-    loss = setup.metric.estimate(truth, model.scores(manifest.layout.rows(frame[new])), manifest.cut)
-    return count, shown_interval(setup.metric, loss) if math.isfinite(loss.value) else None
+    sources = [data.train, *([] if data.dev is None else [data.dev]), *reserve_sources(data, base)]
+    tables = [read_like(source, schema, base, "data.train") for source in sources]
+    frame = pd.concat([table.frame for table in tables], ignore_index=True)
+    y = np.concatenate([manifest.target.encode(table) for table in tables])
+    weight = frame[data.weight].to_numpy() if data.weight else np.ones(len(y))
+    seen = np.load(folder / "models" / manifest.rows_file)
+    new = leaks.beyond(leaks.with_labels(manifest.layout.contents(frame), y), seen) & ~np.isnan(y) & (weight > 0)
+    scored = np.flatnonzero(new & (y >= 0) if manifest.target.classes else new)
+    if not len(scored):
+        return int(new.sum()), None
+    truth = Truth(y[scored], weight[scored], np.arange(len(scored)) * min(BLOCKS, len(scored)) // len(scored))
+    loss = setup.metric.estimate(truth, model.scores(manifest.layout.rows(frame.iloc[scored])), manifest.cut)
+    return int(new.sum()), shown_interval(setup.metric, loss) if math.isfinite(loss.value) else None
 
 
 def _fit_parts(recipe: Manifest, setup: Setup, folder: RunFolder, pool: Pool) -> tuple[Manifest, int]:
-    dataset, run = setup.dataset, setup.config.run
-    fold = Split(dataset, setup.parts, SplitPlan(pooled=not len(setup.parts.dev)), run.seed, set()).final_fold
+    dataset, config = setup.dataset, setup.config
+    sources = reserve_sources(config.data, config.base)
+    for source in sources:
+        dataset = with_reserve(dataset, read_reserve(source, dataset, config.data, config.base)[1], config.data)
+    plan = SplitPlan(pooled=not len(setup.parts.dev), train_batches=tuple(range(len(sources))))
+    field_batches = {batch for batch in plan.train_batches if like_deployment(dataset, setup.parts, batch)}
+    fold = Split(dataset, setup.parts, plan, config.run.seed, field_batches).final_fold
     job = folder.path / "job.partial"
-    Job(dataset.sample, setup.shape.problem, setup.families, run.seed).save(job)
+    Job(dataset.sample, setup.shape.problem, setup.families, config.run.seed).save(job)
     pool.share(job)
-    limits = Limits(run.budget, setup.memory / pool.per_machine)
+    limits = Limits(config.run.budget, setup.memory / pool.per_machine)
     try:
         futures = [pool.submit(Fit(part.recipe, fold, NO_ROWS, NO_ROWS, part.settled), limits) for part in recipe.parts]
         results = [future.result() for future in futures]
@@ -109,11 +136,9 @@ def _fit_parts(recipe: Manifest, setup: Setup, folder: RunFolder, pool: Pool) ->
         job.unlink()
     if failure := next((result for result in results if isinstance(result, Failure)), None):
         raise RunError(f"The refit failed, and nothing was published: {failure.cause}")
-    parts = [
-        part.but(files=(store_model(folder.path, result.model),))
-        for part, result in zip(recipe.parts, results, strict=True)
-    ]
-    manifest = manifest_for(dataset, folder.path, parts, recipe.cut)
-    if directions := setup.config.model.monotone:
-        verify_monotone(Model.of(manifest, folder.path), dataset.sample, directions)
+    files = [store_model(folder.path, result.model) for result in results]
+    parts = [part.but(files=(file,)) for part, file in zip(recipe.parts, files, strict=True)]
+    manifest = manifest_for(replace(setup, dataset=dataset), folder.path, parts, recipe.cut)
+    if recipe.monotone:
+        verify_monotone(Model.of(manifest, folder.path), dataset.sample, recipe.monotone)
     return manifest, len(fold.train) + len(fold.stop)

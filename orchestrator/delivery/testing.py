@@ -1,6 +1,7 @@
 """The one look at the test rows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ngauto.diagnosis.errors import class_scores
 from ngauto.diagnosis.findings import Interval
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate, Truth
+from ngauto.metrics.scorer import Scorer
 from ngauto.metrics.scores import labels
 from ngauto.record.events import TestScore
 from ngauto.search.lab import Lab
@@ -28,6 +30,9 @@ def open_test(lab: Lab, delivered: Scores, start: Scores, *, before_refit: bool)
             (*classes, "(unseen)"),
         )
         delivered, constant, start = _widened(delivered), _widened(constant), _widened(start)
+        if isinstance(metric, Scorer) and metric.names is not None:
+            other = "(unseen)" if metric.names.dtype == object else metric.names.max() + 1
+            metric = replace(metric, names=np.append(metric.names, other))
     cut = metric.default_cut if history.champion.cut is None else history.champion.cut
     loss = metric.estimate(truth, delivered, cut)
     if not math.isfinite(loss.value):

@@ -9,6 +9,8 @@ GapName = Literal["bias", "variance", "mismatch", "dev_overfit"]
 Verdict = Literal["open", "unclear", "closed", "not_applicable"]
 GAPS: tuple[GapName, ...] = ("bias", "variance", "mismatch", "dev_overfit")  # in the playbook's order
 ONE_POINT = 0.01
+UPPER_BOUND = "an upper bound, as no human level is given"
+TINY = 1e-100  # stands in for a threshold of 0
 
 
 class Errors(Frozen):
@@ -32,11 +34,13 @@ class Gap(Frozen):
 
     @classmethod
     def measured(cls, value: float, low: float, high: float, threshold: float, rows: int = 0, note: str = "") -> "Gap":
-        verdict: Verdict = "open" if low > threshold + 1e-12 else "closed" if high <= threshold + 1e-12 else "unclear"
+        verdict: Verdict = (
+            "open" if low > threshold * (1 + 1e-9) else "closed" if high <= threshold * (1 + 1e-9) else "unclear"
+        )
         needed = None
         if verdict == "unclear" and rows:
             reach = value - low if value > threshold else high - value
-            needed = round_up(rows * min((reach / max(abs(value - threshold), 1e-12)) ** 2, 100))
+            needed = round_up(rows * min((reach / max(abs(value - threshold), TINY)) ** 2, 100))
         return cls(
             value=value, low=low, high=high, threshold=threshold, verdict=verdict, rows_to_tell=needed, note=note
         )
@@ -44,12 +48,12 @@ class Gap(Frozen):
     @property
     def excess(self) -> float:
         """Its size in thresholds."""
-        return (self.value or 0.0) / max(self.threshold, 1e-12)
+        return (self.value or 0.0) / max(self.threshold, TINY)
 
     @property
     def noise(self) -> float:
         """About one standard error, in thresholds."""
-        return ((self.high or 0.0) - (self.value or 0.0)) / 2 / max(self.threshold, 1e-12)
+        return ((self.high or 0.0) - (self.value or 0.0)) / 2 / max(self.threshold, TINY)
 
 
 class Diagnosis(Frozen):
@@ -105,9 +109,6 @@ def diagnose_numbers(errors: Errors, threshold: float = ONE_POINT) -> Diagnosis:
         "dev_overfit": between(errors.dev, errors.test),
     }
     return conclude(errors, gaps)
-
-
-UPPER_BOUND = "an upper bound, as no human level is given"
 
 
 def round_up(count: float) -> int:

@@ -37,7 +37,7 @@ def default_thresholds(
     usual = 0.05 * human if human and human > 0 else 0.02 * scale
     if metric.is_rate:
         usual = min(ONE_POINT, max((human or 0) / 2, 0.05 * scale))
-    usual = float(f"{max(usual, 1e-4 * abs(constant), 1e-12):.2g}")
+    usual = float(f"{max(usual, 1e-4 * abs(constant)):.2g}") or 1e-12
     return {name: usual if getattr(given, name) is None else getattr(given, name) for name in GAPS}
 
 

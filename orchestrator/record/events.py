@@ -98,8 +98,8 @@ class Reserved(Event):
     event: Literal["reserved"] = "reserved"
     batch: int
     source: str
-    digest: str
     rows: int
+    early_rows: int  # that are early enough to train on and still be scored on dev
     like_deployment: bool
 
 

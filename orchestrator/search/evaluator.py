@@ -55,7 +55,9 @@ class Evaluator:
         workers = self.costs.workers
         if self.budget.counted:
             return len(self._running) < workers + (workers > 1)
-        return len(self._pending()) < workers
+        # While fits are short, one more waits, so that no worker idles while the coordinator writes.
+        brief = all(self.costs.fit(running.recipe) < 0.015 * self.budget.seconds for running in self._running)
+        return len(self._pending()) < workers + brief
 
     def start(
         self,

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
 
@@ -12,11 +12,13 @@ import psutil
 import pyarrow
 
 from ngauto import usercode
-from ngauto.config import Config
+from ngauto.config import METRIC_KEYS, Config
 from ngauto.data import leaks
 from ngauto.data.carve import Parts, carve
 from ngauto.data.dataset import Dataset, load_dataset
+from ngauto.data.layout import Layout
 from ngauto.data.split import truth_of
+from ngauto.data.usable import Wants
 from ngauto.diagnosis.gaps import GapName
 from ngauto.diagnosis.ladder import default_thresholds
 from ngauto.errors import InputError, did_you_mean
@@ -26,8 +28,8 @@ from ngauto.metrics.base import Metric
 from ngauto.models import FAMILIES
 from ngauto.models.base import Family, Problem, Shape
 from ngauto.models.estimator import Estimator
-from ngauto.recipe import STEPS
 from ngauto.remedy import Remedy
+from ngauto.search.plug_ins import check_params, chosen_remedies, named_family, with_own_knobs
 
 
 @dataclass(frozen=True)
@@ -76,16 +78,23 @@ class Setup:
         }
         same |= {"data.target": self.dataset.target.name, "data.task": self.dataset.target.task}
         same |= {"data.positive": self.dataset.target.classes, "data.ignore or data.types": self.dataset.layout.inputs}
-        same |= {f"data.{key}": self.dataset.hashes.get(key) for key in ("train", "dev", "test")}
-        same |= {f"goal.{key}": getattr(config.goal, key) for key in ("costs", "min_precision", "quantile", "power")}
+        same |= {f"data.{key}": self.dataset.hashes.get(key) for key in ("train", "dev", "test", "unlabelled")}
+        same |= {f"goal.{key}": getattr(config.goal, key) for key in METRIC_KEYS}
         same |= {"goal.metric": (self.metric.name, _code(config.goal.metric, config)), "run.seed": config.run.seed}
         same |= {f"model.{key}": (value, _code(value, config)) for key, value in config.model}
+        if isinstance(self.named, Estimator):
+            same["model.estimator"] = (same["model.estimator"], self.named.signature)
         return {key: sha256(_plain(value).encode()).hexdigest()[:16] for key, value in same.items()}
 
 
-def prepare(config: Config, built_in: dict[str, Remedy]) -> Setup:
-    remedies, named = _remedies(config, built_in), _named_family(config)
-    dataset = load_dataset(config.data, config.base, as_read=bool(named and named.reads_table))
+def prepare(config: Config, built_in: dict[str, Remedy], like: Layout | None = None) -> Setup:
+    remedies, named = chosen_remedies(config, built_in), named_family(config)
+    wants = Wants(bool(named and named.reads_table), named.words if isinstance(named, Estimator) else frozenset(), like)
+    dataset = (
+        _dataset_for(named, config, wants)
+        if isinstance(named, Estimator)
+        else load_dataset(config.data, config.base, wants)
+    )
     pyarrow.default_memory_pool().release_unused()  # what reading needed would otherwise be held all night
     parts = carve(dataset, config.data, config.run.seed)
     metric = _metric(config, dataset, parts)
@@ -94,7 +103,7 @@ def prepare(config: Config, built_in: dict[str, Remedy]) -> Setup:
     if (why := start.unsuitable(shape)) is not None:
         raise InputError(f"model: {start.name} does not suit this problem: {why}.")
     if named and not isinstance(named, Estimator):
-        _check_params(named, shape, config)
+        check_params(named, shape, config)
     if not shape.rarest and not start.learns_from_one_class and named:
         raise InputError(
             f"data.train holds one class of {dataset.target.name!r}. Only the family 'anomaly' can learn from that."
@@ -102,69 +111,25 @@ def prepare(config: Config, built_in: dict[str, Remedy]) -> Setup:
     level = config.goal.human_level
     if level is not None and metric.is_bounded and not 0 <= metric.shown(level) <= (1 if metric.is_rate else np.inf):
         raise InputError(f"goal.human_level: {level:g} is no possible {metric.name}. Write 5% as 0.05.")
-    families = FAMILIES | ({named.name: _with_knobs(named, config)} if named else {})
+    families = FAMILIES | ({named.name: with_own_knobs(named, config)} if named else {})
     memory = config.run.memory or 0.8 * psutil.virtual_memory().available
     return Setup(config, dataset, parts, metric, shape, families, named and families[named.name], remedies, memory)
 
 
-def _check_params(family: Family, shape: Shape, config: Config) -> None:
-    knobs = family.knobs(shape)
-    known = sorted({*family.starts(shape, 1.0)[0], *knobs})
-    for key, names in (("params", config.model.params), ("knobs", config.model.knobs or {})):
-        for name in set(names) - {*known, *STEPS}:
-            raise InputError(f"model.{key}: {family.name} has no parameter {name!r}. {did_you_mean(name, known)}")
-    for name, value in config.model.params.items():
-        words = [choice for choice in (knobs[name].values or () if name in knobs else ()) if isinstance(choice, str)]
-        if words and value not in words:
-            raise InputError(f"model.params.{name}: {value!r} is no choice. {did_you_mean(str(value), words)}")
-        if name in knobs and not words and not isinstance(value, int | float):
-            raise InputError(f"model.params.{name}: {value!r} is no number.")
-
-
-def _named_family(config: Config) -> Family | None:
-    model = config.model
-    if model.estimator is not None:
-        return Estimator(usercode.resolve(model.estimator, config.base, "model.estimator"), model)
-    if model.family is None:
-        return None
-    family: Family = _plug_in(model.family, FAMILIES, Family, config, "model.family")
-    return family
-
-
-def _with_knobs(family: Family, config: Config) -> Family:
-    if config.model.knobs is None or isinstance(family, Estimator):
-        return family
-    return family.with_knobs(config.model.knobs)
-
-
-def _remedies(config: Config, built_in: dict[str, Remedy]) -> list[Remedy]:
-    chosen = config.remedies
-    named = {"remedies.only": built_in if chosen.only is None else chosen.only, "remedies.add": chosen.add}
-    remedies = {
-        remedy.name: remedy
-        for key, entries in named.items()
-        for remedy in (_plug_in(entry, built_in, Remedy, config, key) for entry in entries)
-    }
-    for name in set(chosen.skip) - set(built_in) - set(remedies):
-        raise InputError(f"remedies.skip: there is no remedy {name!r}. {did_you_mean(name, built_in)}")
-    return [remedy for name, remedy in remedies.items() if name not in chosen.skip]
-
-
-def _plug_in(entry: Any, built_in: dict[str, Any], kind: type, config: Config, key: str) -> Any:
-    """A built-in by its name, or the user's own class or instance."""
-    if isinstance(entry, str) and not usercode.is_reference(entry):
-        if entry not in built_in:
-            raise InputError(f"{key}: there is no {kind.__name__.lower()} {entry!r}. {did_you_mean(entry, built_in)}")
-        return built_in[entry]
-    found = usercode.resolve(entry, config.base, key)
-    if not (isinstance(found, kind) or (isinstance(found, type) and issubclass(found, kind))) or not hasattr(
-        found, "name"
+def _dataset_for(estimator: Estimator, config: Config, wants: Wants) -> Dataset:
+    """Whole numbers may be classes or values. The user's estimator says which, unless the config does."""
+    data = config.data if config.data.task or estimator.kind != "regressor" else config.data.but(task="regression")
+    dataset = load_dataset(data, config.base, wants)
+    if estimator.kind in ("classifier", "regressor") and (estimator.kind == "classifier") != bool(
+        dataset.target.classes
     ):
-        raise InputError(f"{key}: {entry} is no subclass of {kind.__module__}.{kind.__name__} with a name.")
-    try:
-        return found() if isinstance(found, type) else found
-    except TypeError as error:
-        raise InputError(f"{key}: {error}") from None
+        raise InputError(
+            f"model.estimator is a {estimator.kind}, but the task is {dataset.target.task}. Check data.task."
+        )
+    if data.weight and not estimator.takes_weights:
+        note = "Your estimator takes no sample_weight, so data.weight holds only in the metric."
+        return replace(dataset, notes=(*dataset.notes, note))
+    return dataset
 
 
 def _metric(config: Config, dataset: Dataset, parts: Parts) -> Metric:

@@ -15,7 +15,7 @@ import psutil
 
 from ngauto.workers.pool import THREAD_VARIABLES, Failure, Limits
 
-WATCH_EVERY = 0.05  # seconds
+WATCH_EVERY = 0.1  # seconds
 # Without these, glibc returns each large array to the system and pays for fresh pages on the next.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 POLITE_THREADS = {"OMP_WAIT_POLICY": "PASSIVE"}  # threads that spin slow a fit a hundredfold on a busy machine

@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as draw
-from support import classes, noise, setup_for
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+from support import classes, noise, setup_for, values
 
+from ngauto.data.reserve import with_reserve
 from ngauto.data.split import Split
 from ngauto.errors import InputError
 from ngauto.plan import SplitPlan
@@ -109,3 +112,44 @@ def test_large_values_keep_their_differences():
 def test_too_few_groups_are_refused():
     with pytest.raises(InputError, match=r"data\.group"):
         setup_for(classes(100).assign(who=np.arange(100) % 2), {"group": "who"})
+
+
+def test_a_blank_cell_or_a_restart_in_dev_does_not_hide_a_row_number():
+    rows = noise(300).assign(which=np.where(np.arange(300) == 7, np.nan, np.arange(300)))
+    dev = noise(200, seed=1).assign(which=range(200))
+    assert "which" not in setup_for(rows, {"dev": dev}).dataset.layout.inputs
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [pd.concat([noise(30)] * 25), pd.concat([values(200), values(200).assign(y=lambda table: table.y + 1e-3)])],
+    ids=["many times", "target rounded otherwise"],
+)
+def test_other_copies_share_a_unit(rows):
+    assert len(np.unique(setup_for(rows).dataset.sample.unit)) == rows.x0.nunique()
+
+
+def test_copies_under_new_identifiers_are_found_for_a_pipeline_too():
+    rows = pd.concat([noise(100)] * 3).assign(which=[f"r{number}" for number in range(300)])
+    setup = setup_for(rows, model={"estimator": make_pipeline(DecisionTreeClassifier())})
+    assert len(np.unique(setup.dataset.sample.unit)) == 100
+
+
+def test_a_single_date_in_dev_still_gives_an_interval():
+    split = split_of(classes(1200).assign(month=np.arange(1200) // 200), {"time": "month"})
+    assert len(np.unique(split.truth("dev").block)) > 50
+    assert "very few groups or dates" in split.parts.notes[-1]
+
+
+def test_the_wait_holds_before_a_given_dev_file():
+    dev = classes(200, seed=1).assign(t=range(400, 600))
+    split = split_of(classes(400).assign(t=range(400)), {"dev": dev, "time": "t", "wait": 50})
+    assert split.parts.source.max() == 350
+
+
+def test_reserve_rows_of_a_trained_group_stay_out_of_dev():
+    data = {"dev": classes(100, seed=1).assign(who=range(100, 200)), "group": "who"}
+    setup = setup_for(classes(300).assign(who=np.arange(300) % 100), data)
+    dataset = with_reserve(setup.dataset, classes(80, seed=2).assign(who=np.r_[0.0:40, 300:340]), setup.config.data)
+    grown = Split(dataset, setup.parts, SplitPlan(pooled=False, folds=2, dev_batches=(0,)), 0, {0})
+    assert grown.sizes.dev == 50 + 40
