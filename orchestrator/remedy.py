@@ -135,6 +135,8 @@ class Situation:
         """Why no step may add, drop or alter columns, if none may."""
         if self.family.reads_table:
             return Decline("your estimator takes the table as read, so its columns and rows stay as they are")
+        if self.subject.family == "low_rank":
+            return Decline("low_rank reads two identifier columns and nothing else")
         if self.shape.problem.monotone:
             return Decline("changing the columns could break the monotone constraints")
         return None

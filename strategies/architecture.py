@@ -40,7 +40,7 @@ class Architecture(Remedy):
         untried = sum(recipe.key not in situation.tried for recipe in starts) / max(len(starts), 1)
         reason = "another family may suit the data better, alone or in a blend"
         return Fit(
-            reason, 0.02 + 0.2 * untried**2, tuple(branches), starts, brief=True, time_share=0.1 + 0.15 * untried
+            reason, 0.06 + 0.2 * untried**2, tuple(branches), starts, brief=True, time_share=0.1 + 0.15 * untried
         )
 
     def _starts(self, family: Family, situation: Situation) -> list[Recipe]:

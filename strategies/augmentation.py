@@ -22,7 +22,7 @@ class Augmentation(Remedy):
             return self._images(situation)
         knobs = {}
         starts: list[Settings] = []
-        if shape.numeric and not shape.problem.monotone:
+        if shape.numeric and not situation.columns_are_fixed:
             if situation.gap == "mismatch":
                 return situation.compare(
                     "training rows can be moved to where deployment rows lie", 0.01, [{"augment.resemble": True}]

@@ -13,8 +13,8 @@ class FewerFeatures(Remedy):
         if situation.columns_are_fixed:
             return situation.columns_are_fixed
         shape = situation.shape
-        if shape.columns < 5 or situation.subject.family == "low_rank":
-            return Decline("the model reads too few columns to drop any")
+        if shape.columns < 5:
+            return Decline("there are too few columns to drop any")
         shares = [share for share in (0.5, 0.2, 0.75, 0.08) if share * shape.columns >= 1.5]
         if shape.columns > WIDE:
             shares = [float(f"{count / shape.columns:.2g}") for count in (30, 100, 10, shape.columns / 2)]

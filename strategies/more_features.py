@@ -27,7 +27,7 @@ class MoreFeatures(Remedy):
             options.insert(1, {"features.target_encode": True})
         if shape.numeric:
             options.append({"features.clusters": 12})
-        if not options or subject.family == "low_rank":
+        if not options:
             return Decline("there is nothing to derive columns from")
         reason = "ratios, differences, crosses, target means and cluster distances can show what single columns hide"
         return situation.compare(

@@ -10,7 +10,7 @@ from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate
 
 # Each doubling gains this share of the one before: 0.5 if error falls as 1/n, and 0.71 as 1/√n.
-DECAY, LEAST_DECAY, MOST_DECAY = 0.62, 0.3, 0.95
+DECAY, LEAST_DECAY, MOST_DECAY = 0.62, 0.1, 1.25
 
 
 def learning_curve(
@@ -21,14 +21,14 @@ def learning_curve(
     rows, train, held = rungs[-1]
     last = gains[-1]
     likely = last.value if len(gains) == 1 else 0.6 * last.value + 0.4 * DECAY * gains[-2].value
-    low, high = last.interval()
+    low, high = last.for_the_recipe.interval()
     forecasts = []
     for doublings in (1, 2):
 
         def ahead(gain: float, decay: float, doublings: int = doublings) -> float:
             return max(gain, 0) * sum(decay**step for step in range(1, doublings + 1))
 
-        worst, best = held.interval()[::-1]
+        worst, best = held.for_the_recipe.interval()[::-1]
         middle = held.value - ahead(likely, DECAY)
         above = math.hypot(worst - held.value, ahead(likely, DECAY) - ahead(min(low, likely), LEAST_DECAY))
         below = math.hypot(held.value - best, ahead(max(high, likely), MOST_DECAY) - ahead(likely, DECAY))

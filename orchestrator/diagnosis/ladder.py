@@ -51,7 +51,7 @@ def diagnose(
     def gap(name: GapName, difference: Estimate, rows: int) -> Gap:
         if math.isnan(difference.value):
             return Gap(threshold=thresholds[name], verdict="unclear", note="its rows lack a class")
-        return Gap.measured(difference.value, *difference.interval(), thresholds[name], rows)
+        return Gap.measured(difference.value, *difference.for_the_recipe.interval(), thresholds[name], rows)
 
     def bounded(name: GapName, most: Estimate, least: Estimate | None) -> Gap:
         upper = gap(name, most, 0)

@@ -5,7 +5,7 @@ An estimate keeps how far each block pulled its value. Subtracting two estimates
 wherever they share rows, and a bootstrap over blocks is one small matrix product.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaincinv, stdtrit
@@ -14,6 +14,7 @@ from ngauto.arrays import Array, Index
 
 BLOCKS = 128
 RESAMPLES = 400
+TRAINING_LUCK = 1.2  # one run cannot measure it; this brings coverage near 95% in studies/benchmark/simulate.py
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         blocks = min(self.blocks, other.blocks)
         return Estimate(self.value - other.value, self.pulls - other.pulls, blocks, max(self.grain, other.grain))
+
+    @property
+    def for_the_recipe(self) -> "Estimate":
+        """Wider, as a claim about the recipe: other training rows would have given another model."""
+        return replace(self, pulls=self.pulls * TRAINING_LUCK)
 
     @property
     def error(self) -> float:

@@ -100,7 +100,7 @@ class Estimator(Family):
             and not knob.inverse
             and all(isinstance(it, int) and it > 0 for it in (params[name], self.current[name]))
         ]
-        return (0.01 + 1e-6 * shape.rows * min(shape.width, 100)) * float(np.prod(lengths))
+        return 1e-6 * shape.rows * (10 + min(shape.width, 100)) * float(np.prod(lengths))
 
     def memory(self, params: Settings, shape: Shape) -> float:
         raised = [

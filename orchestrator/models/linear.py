@@ -40,7 +40,7 @@ class Linear(Family):
         return 0.005 + shape.rows * (width * (5e-9 + 1.5e-9 * passes) + 5e-7 * shape.problem.outputs)
 
     def memory(self, params: Settings, shape: Shape) -> float:
-        return 12.0 * shape.rows * self._width(params, shape)
+        return (12.0 if params["degree"] == 1 else 28.0) * shape.rows * self._width(params, shape)
 
     def unsuitable(self, shape: Shape) -> str | None:
         return "it cannot keep monotone constraints" if shape.problem.monotone else None

@@ -32,6 +32,12 @@ def gather(lab: Lab, diagnosis: Diagnosis) -> tuple[list[Offer], dict[str, str]]
                 if isinstance(proposal, Decline) or isinstance(priced, Decline):
                     declined[remedy.name] = priced.reason  # type: ignore[union-attr]
                     continue
+                if (
+                    isinstance(proposal, Fit)
+                    and proposal.brief
+                    and all(it.key in general.tried for it in proposal.starts)
+                ):
+                    proposal = replace(proposal, promise=proposal.promise / 4)  # its best ideas are spent
                 share = champion.share(subject) if remedy.per_member else 1.0
                 offers.append(Offer(remedy.name, gap, subject, share, proposal, *priced))
                 break

@@ -44,7 +44,13 @@ def probe_if_due(lab: Lab, *, closing: bool = False) -> None:
         or lab.budget.spent + cost / lab.workers > room.deadline
     ):
         return
-    lab.measure(lab.bench, [*larger, *others, *fewer], 0, room.deadline, keep=larger.__contains__)
+    lab.measure(
+        lab.bench,
+        [*larger, *others, *fewer],
+        0,
+        room.deadline,
+        keep=[*larger, *others * lab.setup.may_replace].__contains__,
+    )
     curve = _curve(lab, [*reversed(fewer), lead])
     gains = [_held_out(lab, lead) - _held_out(lab, recipe) for recipe in larger if _measured(lab, recipe)]
     points_to = gap_from_probes(curve, max(gains, default=None)) if curve else None

@@ -96,11 +96,9 @@ def kills(folder, count):
             assert process.wait() < 0, "the run ended before the last kill"
         assert start(folder).wait() == 0
     first, second = (ngauto.audit(run).record.history for run in runs)
-    logged = (runs[1] / "audit.jsonl").read_text().count('"event":"trial"')
+    logged = [(run / "audit.jsonl").read_text().count('"event":"trial"') for run in runs]
     same = np.array_equal(*(ngauto.load(run).predict(folder / "rows.parquet") for run in runs))
-    print(
-        f"{count} kills, {len(second.sittings)} sittings; {logged} trials logged against {len(first.trials)} unbroken"
-    )
+    print(f"{count} kills, {len(second.sittings)} sittings; {logged[1]} trials logged against {logged[0]} unbroken")
     print(
         f"same rounds: {[past.tried for past in first.rounds] == [past.tried for past in second.rounds]}; "
         f"same predictions: {same}"

@@ -29,7 +29,9 @@ CLAIMS = {
     "dominant": "the dominant gap is the planted one",
     "false_open": "a gap truly under its threshold is called open",
     "false_closed": "a gap at twice its threshold is called closed",
-    "gap_covered": "a gap's interval covers the truth",
+    "bias_covered": "the interval on bias covers the truth",
+    "variance_covered": "the interval on variance covers the truth",
+    "mismatch_covered": "the interval on mismatch covers the truth",
     "test_covered": "the test interval covers the truth",
     "false_credit": "a run credits a remedy that truly gained nothing",
     "worse": "the delivered model is worse than the start by a threshold",
@@ -58,7 +60,7 @@ def true_rungs(world, lab, rows, repeats):
     family = lab.setup.families[recipe.family]
     for turn in range(repeats):
         train = sample_of(lab, world.draw(rows, FRESH + turn))
-        model = Stage(recipe, family, train, Fitting(lab.setup.shape.problem))
+        model = Stage(recipe, family, train, Fitting(lab.setup.shape.problem, turn))
         held = [world.draw(rows, FRESH + (turn + 1) % repeats, field=field) for field in (False, True)]
         samples = [sample.at_most(8000) for sample in (train, *(sample_of(lab, frame) for frame in held))]
         scores = [model.scores(sample.rows) for sample in samples]
@@ -97,7 +99,7 @@ def check_diagnosis(world, diagnosis, rungs):
         if size >= 2 * world.threshold:
             yield "false_closed", gap.verdict == "closed"
         if name != "variance" or min(train, diagnosis.errors.train) > world.human:
-            yield "gap_covered", gap.low - 1e-9 <= size <= gap.high + 1e-9
+            yield f"{name}_covered", gap.low - 1e-9 <= size <= gap.high + 1e-9
 
 
 def check_loop(world, lab, seed):

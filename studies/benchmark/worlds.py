@@ -37,7 +37,14 @@ STARTS = {
     "lightgbm": {
         "sound": {"leaves": 6, "rounds": 100, "learning_rate": 0.1},
         "bias": {"leaves": 3, "rounds": 10, "learning_rate": 0.05},
-        "variance": {"leaves": 1000, "min_leaf_rows": 1, "l2": 0.01, "rounds": 4, "learning_rate": 1.5},
+        "variance": {
+            "leaves": 1000,
+            "min_leaf_rows": 1,
+            "l2": 0.01,
+            "rounds": 5,
+            "learning_rate": 1.0,
+            "column_share": 1.0,
+        },
     },
     "kernel": {
         "sound": KERNEL | {"width": 1.5, "lambda": 1.0},

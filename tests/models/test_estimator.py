@@ -77,7 +77,7 @@ def test_a_regressor_makes_whole_numbers_a_regression_and_a_conflict_is_refused(
 def test_an_infinite_parameter_survives_the_log(runner):
     options = {"model": {"estimator": LogisticRegression(C=np.inf)}}
     runner.run(classes(300), trials=0, **options)
-    assert ngauto.audit(runner.output).record.history.champion.lead.key in (runner.output / "model.json").read_text()
+    assert ngauto.audit(runner.output).params["member1.C"] == "Infinity"
     assert runner.run(classes(300), trials=3, **options).history.trials_used == 3
 
 
@@ -90,7 +90,7 @@ def test_knobs_take_numpy_numbers_none_and_tuples(runner):
         "decisiontreeclassifier__max_depth": {"role": "length", "values": [*np.arange(1, 3), None]},
     }
     audit = runner.run(rows.assign(y=classes(200, flipped=0.2).y), model={"estimator": pipeline, "knobs": knobs})
-    assert {"capacity", "early_stopping"} <= {past.remedy for past in audit.history.rounds}
+    assert {"capacity", "train_longer"} <= {past.remedy for past in audit.history.rounds}
     assert not audit.failures
 
 

@@ -112,7 +112,7 @@ def good_run(name="plan", rounds=2):
         trial(START, 0, 0.021, 0.12),
         events.Began(champion=Champion.of(START), diagnosis=BEFORE, constant=0.4, shift=shift),
         events.Probed(recipe=START, version=PLAN.version, curve=curve, points_to=None, diagnosis=BEFORE),
-        events.Reserved(batch=0, source=name, digest="", rows=100, like_deployment=True),
+        events.Reserved(batch=0, source=name, early_rows=0, rows=100, like_deployment=True),
         *(event for number in range(1, rounds + 1) for event in study(number, accepted=number % 2 == 1)),
         ending(name),
     ]

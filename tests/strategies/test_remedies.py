@@ -202,5 +202,11 @@ def test_a_degree_too_large_for_memory_is_declined_before_any_allocation(runner)
 
 def test_a_well_known_estimator_needs_no_table_of_knobs(runner):
     model = {"estimator": GradientBoostingClassifier, "params": {"n_estimators": 10, "max_depth": 1}}
-    audit = runner.only("capacity", classes(600, ring), goal=GOAL, model=model, trials=3)
+    audit = runner.only(
+        "capacity",
+        classes(600, lambda x: (x[:, 0] > -0.5) ^ (x[:, 1] > -0.5) ^ (x[:, 2] > 0.8)),
+        goal=GOAL,
+        model=model,
+        trials=3,
+    )
     assert audit.history.finished.paste["max_depth"] > 1

@@ -60,7 +60,12 @@ def test_a_run_survives_workers_that_die_and_join(runner, dask):
     (runner.folder / "model.py").write_text(MODEL)
     (runner.folder / "helper.py").write_text("PAUSE = 0.1")
     run = {"cluster": json.loads(scheduler.read_text())["address"], "max_trials": 20}
-    runner.write_config(classes(1000, ring), run=run, model={"estimator": "model.py:Slow", "params": {"max_depth": 1}})
+    runner.write_config(
+        classes(1000, ring),
+        run=run,
+        goal={"metric": "error"},
+        model={"estimator": "model.py:Slow", "params": {"max_depth": 1}},
+    )
 
     process, log = runner.start("run", "config.toml"), runner.output / "audit.jsonl"
     wait_until(lambda: log.exists() and '"event":"chosen"' in log.read_text())
