@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ngauto.arrays import Array, Scores
-from ngauto.diagnosis.findings import LearningCurve
+from ngauto.diagnosis.findings import LearningCurve, Shift
 from ngauto.diagnosis.gaps import Diagnosis, GapName, round_up
 from ngauto.knobs import Knob, Role, Settings, one_of, span
 from ngauto.metrics.base import Metric
@@ -94,12 +94,13 @@ class Situation:
     champion: Champion
     diagnosis: Diagnosis
     curve: LearningCurve | None
+    shift: Shift | None
     metric: Metric
     shape: Shape
     families: Mapping[str, Family]
     leaders: tuple[Trial, ...]  # finished trials whose models are kept, best first
     tried: frozenset[str]  # keys of recipes
-    fits_since: Mapping[str, int]  # trials run since each remedy's last round
+    fits_since: Mapping[str, int]  # for each remedy that has run, the trials since its last round
     plan: SplitPlan
     sizes: SplitSizes
     two_distributions: bool
@@ -149,7 +150,7 @@ class Situation:
 
     def steps_along(self, knobs: Mapping[str, Knob], direction: int) -> list[Settings]:
         """First trials for these knobs: mostly in the given direction, together and singly, but once against it."""
-        together = [self.turned(knobs, direction * by) for by in (0.2, -0.15, 0.45)]
+        together = [self.turned(knobs, direction * by) for by in (0.2, 0.5, -0.15)]
         singly = [self.turned({name: knob}, direction * 0.3) for name, knob in knobs.items()]
         return [*together, *singly, self.turned(knobs, direction * 0.7)]
 

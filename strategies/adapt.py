@@ -1,6 +1,6 @@
 """adapt: learning from deployment rows. No one way wins everywhere, so all are tried."""
 
-from ngauto.remedy import Decline, Proposal, Remedy, Situation
+from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
 
 
 class Adapt(Remedy):
@@ -17,6 +17,8 @@ class Adapt(Remedy):
             ways.remove(("residual", 1))
         if situation.columns_are_fixed:  # the result must stay one model of the user's own columns
             ways = [("pooled", 1), ("pooled", 4), ("reweighted", 4), ("pooled", 20), ("field", 1)]
-        options = [{"adapt.way": way, "adapt.weight": weight} for way, weight in ways]
+        options: list[Settings] = [{"adapt.way": way, "adapt.weight": weight} for way, weight in ways]
+        if situation.shift and "inputs" in situation.shift.kinds and not situation.columns_are_fixed:
+            options.insert(1, {"adapt.way": "pooled", "adapt.weight": 1, "augment.resemble": True})
         promise = 0.015 if situation.subject.adapted else 1.0
         return situation.compare("the model can learn from the deployment rows, cross-fitted", promise, options)

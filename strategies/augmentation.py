@@ -25,7 +25,9 @@ class Augmentation(Remedy):
         if shape.numeric and not situation.columns_are_fixed:
             if situation.gap == "mismatch":
                 return situation.compare(
-                    "training rows can be moved to where deployment rows lie", 0.01, [{"augment.resemble": True}]
+                    "training rows can be moved to where deployment rows lie",
+                    0.3 if situation.shift and "inputs" in situation.shift.kinds and situation.named else 0.02,
+                    [{"augment.resemble": True}],
                 )
             knobs = {
                 "augment.copies": COPIES,
@@ -39,7 +41,9 @@ class Augmentation(Remedy):
             starts = [{"augment.oversample": 3}, *starts]
         if not knobs:
             return Decline("there is no numeric column to vary, and no rare class to repeat")
-        return situation.search("altered copies of rows smooth the model", 0.004, knobs, starts, brief=True)
+        return situation.search(
+            "altered copies of rows smooth the model", 0.015 if situation.named else 0.004, knobs, starts, brief=True
+        )
 
     def _images(self, situation: Situation) -> Proposal:
         knobs = {

@@ -27,7 +27,7 @@ class Blend(Remedy):
             return Decline(
                 "model.single is on" if situation.may_replace else "you named the model, and model.replace is off"
             )
-        if len(situation.leaders) < 2 or not situation.fits_since[self.name]:
+        if len(situation.leaders) < 2 or situation.fits_since.get(self.name) == 0:
             return Decline("no model was fitted since the last blend")
         ranks: Counter[str] = Counter()
         ranked = []

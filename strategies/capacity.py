@@ -17,5 +17,5 @@ class Capacity(Remedy):
         # The best lambda moves with the size, so it is freed too.
         free = knobs | situation.knobs("lambda")
         return situation.search(
-            reason, 0.05 if situation.named else 0.015, free, situation.steps_along(knobs, situation.direction)
+            reason, 0.07 if situation.named else 0.015, free, situation.steps_along(knobs, situation.direction)
         )

@@ -24,5 +24,7 @@ class EarlyStopping(Remedy):
                 0.03 if situation.shape.rows < 2000 else 0.008,
                 fixed,
             )
-        promise = 0.04 if subject.family == "estimator" else 0.003
-        return situation.compare("held rows can show where overfitting begins", promise, [{"stop": True}, *fixed])
+        rates = {name: knob for name, knob in situation.knobs("length").items() if knob.inverse}
+        gentler = {"stop": True, length_knob: max(4 * length, 300)} | situation.turned(rates, 0.3)
+        reason, promise = "held rows can show where overfitting begins", 0.06 if situation.named else 0.003
+        return situation.compare(reason, promise, [{"stop": True}, gentler, *fixed])

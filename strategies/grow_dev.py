@@ -25,7 +25,7 @@ class GrowDev(Remedy):
             return Resplit(f"the reserve adds {sum(batch.rows for batch in like_dev):,} rows to dev", promise, grown)
         if not redrawable:
             return Decline("dev already holds every deployment row that it may")
-        if situation.fits_since[self.name] < 100:
+        if situation.fits_since.get(self.name, len(situation.tried)) < 100:
             return Decline("every row is scored already, and fresh folds pay only after a long search")
         return Resplit(
             "fresh folds undo the luck of the present ones", promise / 10, plan.but(shuffle=plan.shuffle + 1)

@@ -2,6 +2,8 @@
 
 from ngauto.remedy import Combine, Decline, Proposal, Remedy, Situation
 
+SKEWED = 0.3
+
 
 class Threshold(Remedy):
     name = "threshold"
@@ -14,6 +16,9 @@ class Threshold(Remedy):
             return Decline(f"{metric.name} does not depend on a two-class threshold")
         if situation.champion.cut is not None:
             return Decline("the threshold is tuned, and is tuned again with each new model")
-        skewed = metric.needs_cut or situation.shape.rarest < 0.2
+        if not metric.needs_cut and metric.is_bounded and situation.shape.rarest > SKEWED:
+            return Decline("the classes are not skewed, so tuning the threshold would only fit noise")
+        if situation.fits_since.get(self.name) == 0:
+            return Decline("the usual threshold did best, and no model was fitted since")
         reason = f"the best threshold for {metric.name} need not be the usual one"
-        return Combine(reason, 0.2 if skewed else 0.0005, lambda stored: stored.with_best_cut(situation.champion))
+        return Combine(reason, 0.2, lambda stored: stored.with_best_cut(situation.champion))

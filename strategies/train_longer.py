@@ -23,6 +23,9 @@ class TrainLonger(Remedy):
             )
         counts = {name: knob for name, knob in knobs.items() if not knob.inverse}
         starts = [situation.turned(knobs, 0.15), situation.turned(knobs, 0.3)]
-        starts += [] if stops_early else [situation.turned(counts, by) for by in (0.15, 0.4, 0.7)]
-        promise = 0.004 if subject.family in ("extra_trees", "kernel") else 0.05 if situation.named else 0.02
+        if not stops_early:  # it may simply have been cut short
+            longer = [situation.turned(counts, by) for by in (0.15, 0.35, 0.6)]
+            faster = situation.turned({name: knob for name, knob in knobs.items() if knob.inverse}, -0.25)
+            starts = [longer[1], longer[0], longer[0] | faster, starts[0], longer[2]]
+        promise = 0.004 if subject.family in ("extra_trees", "kernel") else 0.1 if situation.named else 0.02
         return situation.search("longer, gentler training fits more closely", promise, knobs, starts, brief=True)

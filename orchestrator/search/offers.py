@@ -1,6 +1,5 @@
 """Asks every remedy what it would do now."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
@@ -59,12 +58,13 @@ def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
         champion=history.champion,
         diagnosis=diagnosis,
         curve=history.curve,
+        shift=history.start.shift,
         metric=setup.metric,
         shape=costs.shape,
         families=setup.families,
         leaders=tuple(lab.leaders()),
         tried=frozenset(tried | {recipe.key for recipe in (*history.champion.recipes, history.start.champion.lead)}),
-        fits_since=defaultdict(lambda: total, since),
+        fits_since=since,
         plan=history.plan,
         sizes=history.sizes,
         two_distributions=setup.parts.two_distributions,

@@ -17,6 +17,7 @@ from ngauto.search.limits import Room
 from ngauto.search.space import Space
 
 TRIALS = 8  # in a round, before any doubling
+PATIENCE = 5
 MOST_TRIALS = 64
 MOST_REMEMBERED = 24  # earlier trials that a study starts from
 TRIALS_BEFORE_TPE = 10  # with fewer to model, small steps from the leaders do better
@@ -44,7 +45,9 @@ class Search:
         everything = self.space.everything()
         self.enumerated = everything is not None
         self.queue = deque(recipe for recipe in everything or proposal.starts if recipe.key not in self.asked)
-        self.most = self._size(proposal)
+        self.runs_all_starts = self.enumerated or (proposal.brief and bool(self.queue))
+        usual = max(min(TRIALS * 2**chosen.effort, MOST_TRIALS), 3 * lab.workers)
+        self.most = min(len(self.queue) if self.runs_all_starts else usual, self.room.trials_for_a_search)
         if not lab.budget.counted:  # otherwise the same trials are asked for again anyway
             self.queue.extendleft(
                 t.recipe
@@ -57,16 +60,13 @@ class Search:
         )
         self.ends = math.inf if lab.budget.counted else lab.budget.spent + length
 
-    def _size(self, proposal: Fit) -> int:
-        usual = max(min(TRIALS * 2**self.chosen.effort, MOST_TRIALS), 3 * self.lab.workers)
-        starts_only = self.enumerated or (proposal.brief and self.queue)
-        return min(len(self.queue) if starts_only else usual, self.room.trials_for_a_search)
-
     def run(self) -> list[Trial]:
         lab, evaluator = self.lab, self.lab.bench.evaluator
         self.study.add_trials(self._as_frozen(trial) for trial in self.known)
         while True:
-            while evaluator.has_room and len(self.tickets) < self.most and (recipe := self._ask()):
+            while (
+                evaluator.has_room and len(self.tickets) < self.most and not self._stalled and (recipe := self._ask())
+            ):
                 evaluator.start(recipe, self.chosen.number, lab.limits(recipe), self.room.deadline, self._rival(recipe))
             if evaluator.idle:
                 break
@@ -75,6 +75,15 @@ class Search:
         for key in self.tickets.keys() - {trial.recipe.key for trial in self.told}:
             self.study.tell(self.tickets[key], state=TrialState.FAIL)
         return self.told
+
+    @property
+    def _stalled(self) -> bool:
+        """Whether the last several trials have all failed to improve on the best before them."""
+        patience = max(PATIENCE * 2**self.chosen.effort, 2 * self.lab.workers)
+        if self.runs_all_starts or len(self.told) < patience:
+            return False
+        losses = [math.inf if trial.loss is None else trial.loss for trial in (*self.known, *self.told)]
+        return min(losses[-patience:]) >= min(losses[:-patience], default=math.inf)
 
     def _ask(self) -> Recipe | None:
         random = np.random.default_rng([self.lab.setup.config.run.seed, self.chosen.number, len(self.tickets)])

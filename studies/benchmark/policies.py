@@ -90,10 +90,12 @@ def race(problem, seconds):
         data |= {"image_shape": problem.meta.get("image_shape")}
         name, config = problem.folder.name, {"data": data, "goal": {"metric": METRICS[problem.kind]}}
     config |= {"run": {"budget": seconds, "refit": False}, "remedies": {"skip": ["grow_dev"]}}
+    progress(config | {"run": {"max_trials": 0}}, "real")  # so that no policy waits for a worker to start
     real, row = progress(config, "real"), {"problem": name}
     for policy in ("random", "flat"):
         ended = progress(config, policy)[-1][1]
         row[policy] = next((at / seconds for at, loss in real if loss <= ended), math.inf)
+        row[f"{policy}, within 1%"] = next((at / seconds for at, loss in real if loss <= 1.01 * ended), math.inf)
         row[f"loss over {policy}'s"] = real[-1][1] / ended
     return row
 

@@ -102,7 +102,7 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(runner):
     first, second = (ngauto.audit(folder).record.history for folder in (unbroken, killed))
     assert len(second.sittings) > 2
     assert [past.tried for past in second.rounds] == [past.tried for past in first.rounds]
-    assert (killed / "audit.jsonl").read_text().count('"event":"trial"') == len(first.trials)
+    assert len({(folder / "audit.jsonl").read_text().count('"event":"trial"') for folder in (unbroken, killed)}) == 1
     np.testing.assert_array_equal(
         *(ngauto.load(folder).predict_proba(classes(99, seed=1)) for folder in (unbroken, killed))
     )
