@@ -13,7 +13,7 @@ class Augmentation(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         if own := situation.knobs("augmentation"):
             return situation.search(
-                "the model's own augmentation varies its rows", 0.05, own, situation.steps_along(own, 1)
+                "the model's own augmentation varies its rows", 0.15, own, situation.steps_along(own, 1)
             )
         if situation.family.reads_table:
             return Decline("your estimator takes the table as read, and has no knob with the role augmentation")

@@ -27,7 +27,7 @@ class Blend(Remedy):
             return Decline(
                 "model.single is on" if situation.may_replace else "you named the model, and model.replace is off"
             )
-        if len(situation.leaders) < 2 or situation.fits_since.get(self.name) == 0:
+        if min(len(situation.leaders), len(situation.tried)) < 2 or situation.fits_since.get(self.name) == 0:
             return Decline("no model was fitted since the last blend")
         ranks: Counter[str] = Counter()
         ranked = []
@@ -74,7 +74,7 @@ def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champ
     fitted[kept] = _best_weights(scores[kept], y, row_weight, stored, weights[kept])
 
     # Weights that suit log loss may not suit a stepped metric. Then the champion goes only part of the way.
-    options = [_champion(candidates, step * fitted + (1 - step) * standing) or champion for step in (1, 0.65, 0.4)]
+    options = [_champion(candidates, step * fitted + (1 - step) * standing) or champion for step in (1, 0.65, 0.4, 0.2)]
     if not stored.metric.is_stepped or champion.cut is not None:
         return options[0]
     bar = stored.metric.loss(stored.truth, stored.scores(champion))

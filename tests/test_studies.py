@@ -9,6 +9,7 @@ import tomllib
 from concurrent.futures import Future
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -161,6 +162,7 @@ class SlowPool:
 
 
 def test_a_night_is_planned_around_twenty_minute_fits(runner):
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import a test module
     runner.pool = pool = SlowPool(runner.pool)
     rows = classes(2000)[["y"]].assign(path=lambda t: [f"{'cat' if y else 'dog'}/{n}.png" for n, y in enumerate(t.y)])
     knobs = {

@@ -22,9 +22,7 @@ def identifiers(frame: pd.DataFrame, columns: list[Column]) -> list[str]:
         return []
     numbers = [column.name for column in columns if column.kind == "number"]
     head = np.sort(frame[numbers].head(200).to_numpy(np.float64), axis=0)
-    plausible = (np.nansum(np.abs(head - np.round(head)), axis=0) == 0) & (
-        (np.diff(head, axis=0) > 0).mean(axis=0) > 0.6
-    )
+    plausible = ((head == np.round(head)) | np.isnan(head)).all(axis=0) & ((head[1:] > head[:-1]).mean(axis=0) > 0.6)
     found = [name for name, whole in zip(numbers, plausible, strict=True) if whole and _numbers_rows(frame[name])]
     return found + [
         c.name

@@ -36,7 +36,9 @@ class Linear(Family):
         width, kind = self._width(params, shape), shape.problem.objective.kind
         if kind == "quantile":
             return 0.01 + 2e-9 * shape.rows**2 * (width + 20)
-        passes = 1 + min(width, shape.rows) / 100 if kind != "log_loss" else 5 + shape.problem.outputs
+        passes = (
+            1 + min(width, shape.rows) / 100 if kind != "log_loss" else (5 + shape.problem.outputs) * params["degree"]
+        )
         return 0.005 + shape.rows * (width * (5e-9 + 1.5e-9 * passes) + 5e-7 * shape.problem.outputs)
 
     def memory(self, params: Settings, shape: Shape) -> float:

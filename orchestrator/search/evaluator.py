@@ -21,6 +21,7 @@ from ngauto.search.evidence import Evidence
 from ngauto.workers.pool import Failure, Limits, Pool
 from ngauto.workers.tasks import Fit, FitResult
 
+NEW_WORKER_SECONDS = 1.0
 WORTH_A_LOOK = 0.02  # seconds per fit, under which dropping a trial saves less than the wait costs
 
 
@@ -59,6 +60,17 @@ class Evaluator:
         brief = all(self.costs.fit(running.recipe) < 0.015 * self.budget.seconds for running in self._running)
         return len(self._pending()) < workers + brief
 
+    @property
+    def backlog(self) -> float:
+        """Seconds by which the trials in flight would hold a new one up."""
+        fits = [
+            self.costs.fit(running.recipe)
+            for running in self._running
+            if not running.trial
+            for _ in range(len(running.folds) - sum(future.done() for future in running.futures))
+        ]
+        return sum(sorted(fits, reverse=True)[self.costs.workers - 1 :]) / self.costs.workers
+
     def start(
         self,
         recipe: Recipe,
@@ -86,7 +98,7 @@ class Evaluator:
         done = self._collectable()
         self._running = [running for running in self._running if running not in done]
         if not done and self.budget.spent >= deadline:
-            self.pool.abandon()
+            self.pool.abandon(patience=max(min(NEW_WORKER_SECONDS, self.budget.left / 4), 0))
             self._running = []
         return [running.trial for running in done if running.trial]
 

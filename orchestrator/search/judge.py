@@ -33,7 +33,9 @@ class Verdict:
     recipe: Recipe | None = None  # of the best trial
 
 
-def judge_trials(evidence: Evidence, champion: Champion, subject: Recipe, trials: Sequence[Trial]) -> Verdict:
+def judge_trials(
+    evidence: Evidence, champion: Champion, subject: Recipe, trials: Sequence[Trial], *, blends: bool = False
+) -> Verdict:
     """Each trial competes alone, and in the place of the blend's member that it descends from."""
     stored, standing, entries = evidence.stored(), evidence.estimate(champion), []
     in_champion = {recipe.key for recipe in champion.recipes}
@@ -57,6 +59,10 @@ def judge_trials(evidence: Evidence, champion: Champion, subject: Recipe, trials
             relative = 1 - _smooth_loss(stored, stored.scores(candidate)) / smooth
             expected = _steadied(expected, measured.error, relative, standing.value)
         accepted = min(expected, measured.value) > NEGLIGIBLE * abs(standing.value)
+        is_retuning = [recipe.family for recipe in champion.recipes] == [trial.recipe.family]
+        if blends and smooth and len(candidate.members) == 1 and not is_retuning:
+            # Crowned by luck, it would bar every later blend. So it needs proof, or waits for the next of them.
+            accepted = accepted and gain.low > 0
         verdicts.append(Verdict(candidate, accepted, gain, expected, trial.recipe))
     return max(verdicts, key=lambda verdict: (verdict.accepted, verdict.expected))
 

@@ -34,7 +34,9 @@ class Room:
     def has_time_for(self, recipe: Recipe) -> bool:
         """For its trial and, should it win, its refit."""
         refit = self.costs.fit(recipe) * self.costs.refit_scale(recipe) * self.lab.setup.config.run.refit
-        return self.in_time(1.1 * self.costs.wall(recipe) + max(refit - self._set_aside, 0))
+        return self.in_time(
+            self.lab.bench.evaluator.backlog + 1.1 * self.costs.wall(recipe) + max(refit - self._set_aside, 0)
+        )
 
     def in_time(self, seconds: float) -> bool:
         return self.trials > 0 and self.lab.budget.spent + seconds < self.deadline

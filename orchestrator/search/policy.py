@@ -61,9 +61,9 @@ def gain_per_cost(offer: Offer, diagnosis: Diagnosis, history: History) -> float
     """The promise fades with each round that the remedy has had, and what those rounds gained takes its place."""
     past = [one for one in history.rounds if _same_arm(one, offer)]
     gained = sum(0.3 * 0.5**age * min(relative_gain(one, history), 0.05) for age, one in enumerate(reversed(past)))
-    expected = (offer.proposal.promise * math.sqrt(offer.share) + gained) / (
-        1 + sum(1 if one.accepted else 2.5 for one in past)
-    ) ** 1.3
+    # A failure says much about a search, and little about a combination, whose ingredients keep changing.
+    rounds = sum(1 if one.accepted or isinstance(offer.proposal, Combine) else 2.5 for one in past)
+    expected = (offer.proposal.promise * math.sqrt(offer.share) + gained) / (1 + rounds) ** 1.3
     weight = urgency(diagnosis)[offer.gap]
     if not history.rounds and diagnosis.dominant and offer.gap != diagnosis.dominant:
         weight *= 1e-6

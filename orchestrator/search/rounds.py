@@ -48,7 +48,7 @@ def carry_out(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Proposal,
 def _fit(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Fit) -> Result:
     search = Search(lab, study, chosen, proposal)
     trials = search.run()
-    verdict = judge_trials(lab.bench.evidence, lab.history.champion, chosen.subject, trials)
+    verdict = judge_trials(lab.bench.evidence, lab.history.champion, chosen.subject, trials, blends=search.room.blends)
     best = verdict.recipe or min((t for t in trials if t.loss is not None), key=lambda t: t.loss or 0.0, default=None)
     if best is None:
         return Result(

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -130,7 +130,8 @@ class ClusterPool:
     def one_at_a_time(self) -> None:
         """Nothing to do: a cluster's owner gives each GPU a worker with one thread."""
 
-    def abandon(self) -> None:
+    def abandon(self, patience: float = 0.0) -> None:
+        wait(list(self._pending), timeout=patience)
         if pending := dict(self._pending):
             for future in pending:
                 self._settle(future, Failure("it was given up"))

@@ -64,8 +64,9 @@ class LocalPool:
             self._busy.discard(slot)
             self._free.put(slot)
 
-    def abandon(self) -> None:
+    def abandon(self, patience: float = 0.0) -> None:
         running = {future for future in list(self._pending) if not future.cancel()}
+        running = wait(running, timeout=patience).not_done
         while running:
             for slot in list(self._busy):
                 slot.kill()

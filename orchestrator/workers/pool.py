@@ -38,7 +38,7 @@ class Pool(Protocol):
     def one_at_a_time(self) -> None:
         """From now on each machine runs a single task, as when all tasks would share its GPU."""
 
-    def abandon(self) -> None:
-        """Ends every task that is queued or running."""
+    def abandon(self, patience: float = 0.0) -> None:
+        """Ends every task. One that is running gets `patience` seconds first, since a new worker takes time too."""
 
     def close(self) -> None: ...

@@ -90,7 +90,8 @@ def test_knobs_take_numpy_numbers_none_and_tuples(runner):
         "decisiontreeclassifier__max_depth": {"role": "length", "values": [*np.arange(1, 3), None]},
     }
     audit = runner.run(rows.assign(y=classes(200, flipped=0.2).y), model={"estimator": pipeline, "knobs": knobs})
-    assert {"capacity", "train_longer"} <= {past.remedy for past in audit.history.rounds}
+    tried = [trial.recipe.settings for trial in audit.history.trials.values()]
+    assert {str(value) for settings in tried for value in settings.values()} >= {"[1, 2]", "1", "None"}
     assert not audit.failures
 
 

@@ -25,7 +25,7 @@ def test_lambda_rises_against_variance(runner):
 def test_lambda_falls_against_bias(runner):
     audit = runner.only("lambda", values(1000), goal=RMSE, model=LINEAR | {"params": {"lambda": 5000}})
     assert accepted(audit)[0] == ("bias", "lambda")
-    assert audit.outcome == "closed"
+    assert (audit.outcome, audit.summary[0]) == ("closed", "bias was closed by lambda.")
 
 
 def test_capacity_grows_a_stump(runner):
@@ -38,9 +38,9 @@ def test_capacity_grows_a_stump(runner):
 
 def test_polynomial_degree_bends_a_line_and_is_credited(runner):
     audit = runner.only("polynomial_degree", classes(3000, ring), goal=GOAL, model=LINEAR)
-    assert (audit.history.rounds[0].gap, audit.history.rounds[0].effect) == ("bias", "fixed")
+    assert (audit.history.rounds[0].gap, audit.history.rounds[0].effect) == ("bias", "narrowed")
     assert audit.history.champion.lead.get("degree") > 1
-    assert "bias was closed by polynomial_degree." in audit.summary
+    assert "bias was narrowed by polynomial_degree, and is now closed." in audit.summary
 
 
 def test_polynomial_degree_falls_against_variance(runner):

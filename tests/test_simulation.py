@@ -1,0 +1,29 @@
+"""A quick, seeded cut of the simulation in studies/benchmark."""
+
+from itertools import product
+
+import pandas as pd
+import pytest
+from support import ROOT
+
+
+@pytest.fixture
+def simulation(monkeypatch, pool):
+    monkeypatch.syspath_prepend(ROOT / "studies/benchmark")
+    import simulate
+
+    monkeypatch.setattr("worlds._pool", lambda: pool)
+    monkeypatch.setattr(simulate, "LOOPS", {3000: 1})
+    return simulate
+
+
+def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation):
+    cells = product(("none", "bias", "mismatch"), ("binary", "regression"))
+    worlds = [simulation.World(fault, task, 3000, "linear") for fault, task in cells]
+    worlds.append(simulation.World("variance", "regression", 3000, "kernel"))
+    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=6, trials=5)])
+    rate = found.groupby("claim").happened.mean()
+    assert rate["dominant"] >= 0.95
+    assert max(rate[claim] for claim in simulation.WANTED_LOW) <= 0.05
+    assert found[found.claim.str.endswith("covered")].happened.mean() >= 0.88
+    assert rate["forecast"] >= 0.7
