@@ -84,8 +84,8 @@ def choose(
     possible = [offer for offer in offers if offer.in_time]
     # A remedy that failed rests until the champion changes, or until all wake with twice the trials.
     failed = [one for one in history.rounds[last_gain:] if one.effort == effort]
-    # A combination also wakes after a few rounds, which give it new predictions to work with.
-    lately = [one for one in failed if one.number > len(history.rounds) - 3]
+    # A combination also wakes once a round's worth of trials has given it new predictions to work with.
+    lately = [one for one in failed if sum(len(later.tried) for later in history.rounds[one.number :]) < 8]
     awake = [
         offer
         for offer in possible
