@@ -1,6 +1,7 @@
 """The `ngauto` command. Imports wait inside each command, so that `--help` answers at once."""
 
 import gc
+import io
 import json
 import signal
 import sys
@@ -187,6 +188,8 @@ def predict(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an old code page must not end a night's run
+        sys.stdout.reconfigure(errors="replace")
     gc.set_threshold(100_000)  # the default collects hundreds of times during imports alone
     if "--json" in sys.argv:
         sys.stdout = sys.stderr  # what the user's own code prints must not spoil the JSON

@@ -125,6 +125,8 @@ class Evaluator:
         if failure := next((result for result in results if isinstance(result, Failure)), None):
             for future in running.futures:
                 future.cancel()
+            for future in running.futures if failure.timed_out else ():  # the other folds would hang as long
+                self.pool.cancel(future)
             self._end(running, status="failed", cause=failure.cause, seconds=running.limits.seconds * failure.timed_out)
         elif len(results) == len(running.folds):
             self._complete(running, results)

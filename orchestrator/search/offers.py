@@ -5,7 +5,7 @@ from functools import partial
 
 from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.recipe import Recipe
-from ngauto.remedy import Combine, Decline, Fit, Proposal, Situation
+from ngauto.remedy import Combine, Decline, Fit, Proposal, Remedy, Situation
 from ngauto.search.costs import on_fewer_rows
 from ngauto.search.lab import MOST_TIME_TO_FINISH, Lab
 from ngauto.search.limits import Room
@@ -26,22 +26,26 @@ def gather(lab: Lab, diagnosis: Diagnosis) -> tuple[list[Offer], dict[str, str]]
         declined[remedy.name] = f"{' and '.join(remedy.gaps)}: closed or not applicable"
         for subject in sorted(members, key=champion.share) if remedy.per_member else [champion.lead]:
             for gap in gaps:
-                proposal = remedy.propose(replace(general, gap=gap, subject=subject))
-                priced = proposal if isinstance(proposal, Decline) else _price(proposal, subject, general, lab, room)
-                if isinstance(proposal, Decline) or isinstance(priced, Decline):
-                    declined[remedy.name] = priced.reason  # type: ignore[union-attr]
-                    continue
-                if (
-                    isinstance(proposal, Fit)
-                    and proposal.brief
-                    and all(it.key in general.tried for it in proposal.starts)
-                ):
-                    proposal = replace(proposal, promise=proposal.promise / 4)  # its best ideas are spent
-                share = champion.share(subject) if remedy.per_member else 1.0
-                offers.append(Offer(remedy.name, gap, subject, share, proposal, *priced))
-                break
+                answer = _ask(remedy, replace(general, gap=gap, subject=subject), room)
+                if isinstance(answer, Offer):
+                    offers.append(answer)
+                    break
+                declined[remedy.name] = answer.reason
     offered = {offer.remedy for offer in offers}
     return offers, {name: reason for name, reason in declined.items() if name not in offered}
+
+
+def _ask(remedy: Remedy, situation: Situation, room: Room) -> Offer | Decline:
+    proposal, subject = remedy.propose(situation), situation.subject
+    if isinstance(proposal, Decline):
+        return proposal
+    priced = _price(proposal, situation, room)
+    if isinstance(priced, Decline):
+        return priced
+    if isinstance(proposal, Fit) and proposal.brief and all(start.key in situation.tried for start in proposal.starts):
+        proposal = replace(proposal, promise=proposal.promise / 4)  # its best ideas are spent
+    share = situation.champion.share(subject) if remedy.per_member else 1.0
+    return Offer(remedy.name, situation.gap, subject, share, proposal, *priced)
 
 
 def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
@@ -87,10 +91,9 @@ def _within_time(lab: Lab, recipe: Recipe) -> Recipe:
     return on_fewer_rows(recipe, lab.setup.families[recipe.family], lab.bench.costs.shape, 2 * lab.fit_seconds)
 
 
-def _price(
-    proposal: Proposal, subject: Recipe, situation: Situation, lab: Lab, room: Room
-) -> tuple[float, bool] | Decline:
+def _price(proposal: Proposal, situation: Situation, room: Room) -> tuple[float, bool] | Decline:
     """How long a round would take, and whether there is time for one."""
+    lab, subject = room.lab, situation.subject
     costs, overhead = lab.bench.costs, 0.05 + 0.002 * min(lab.budget.seconds, 100)
     if isinstance(proposal, Combine):
         return overhead / 4, room.trials > 0 and lab.budget.spent < room.combine_deadline

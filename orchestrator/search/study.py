@@ -49,11 +49,8 @@ class Search:
         usual = max(min(TRIALS * 2**chosen.effort, MOST_TRIALS), 3 * lab.workers)
         self.most = min(len(self.queue) if self.runs_all_starts else usual, self.room.trials_for_a_search)
         if not lab.budget.counted:  # otherwise the same trials are asked for again anyway
-            self.queue.extendleft(
-                t.recipe
-                for t in reversed(lab.history.trials.values())
-                if t.round == chosen.number and t.version == lab.bench.evidence.version and self.space.holds(t.recipe)
-            )
+            begun = [trial.recipe for trial in lab.history.trials.values() if trial.round == chosen.number]
+            self.queue.extendleft(filter(self.space.holds, reversed(begun)))
         length = max(
             proposal.time_share * lab.budget.seconds,
             1.2 * lab.bench.costs.wall(chosen.subject) * (1 + 1.5 * self.room.slow),

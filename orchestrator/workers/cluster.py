@@ -130,8 +130,12 @@ class ClusterPool:
     def one_at_a_time(self) -> None:
         """Nothing to do: a cluster's owner gives each GPU a worker with one thread."""
 
+    def cancel(self, future: "Future[Any]") -> None:
+        """One that has started holds its thread until its time limit."""
+        future.cancel()
+
     def abandon(self, patience: float = 0.0) -> None:
-        wait(list(self._pending), timeout=patience)
+        wait([future for future in list(self._pending) if not future.cancelled()], timeout=patience)
         if pending := dict(self._pending):
             for future in pending:
                 self._settle(future, Failure("it was given up"))

@@ -22,8 +22,8 @@ class LocalPool:
     def __init__(self, workers: int | None, folder: Path) -> None:
         self._folder = folder
         self._start(workers or usable_cores())
-        self._busy: set[Slot] = set()
-        self._pending: set[Future[Any]] = set()
+        self._busy: dict[int, Slot] = {}  # by the id of its task
+        self._pending: dict[Future[Any], Any] = {}
         self._job = ""
 
     def _start(self, workers: int) -> None:
@@ -51,26 +51,28 @@ class LocalPool:
 
     def submit(self, task: Any, limits: Limits) -> "Future[Any]":
         future = self._waiters.submit(self._run, self._job, task, limits)
-        self._pending.add(future)
-        future.add_done_callback(self._pending.discard)
+        self._pending[future] = task
+        future.add_done_callback(self._pending.pop)
         return future
 
     def _run(self, job: str, task: Any, limits: Limits) -> Any:
-        slot = self._free.get()
-        self._busy.add(slot)
+        slot = self._busy[id(task)] = self._free.get()
         try:
             return slot.run(job, task, limits)
         finally:
-            self._busy.discard(slot)
+            del self._busy[id(task)]
             self._free.put(slot)
 
-    def abandon(self, patience: float = 0.0) -> None:
-        running = {future for future in list(self._pending) if not future.cancel()}
-        running = wait(running, timeout=patience).not_done
-        while running:
-            for slot in list(self._busy):
+    def cancel(self, future: "Future[Any]") -> None:
+        while not future.cancel() and not future.done():  # again, since its worker may be only just starting
+            if slot := self._busy.get(id(self._pending.get(future))):
                 slot.kill()
-            running = wait(running, timeout=0.05).not_done
+            wait([future], timeout=0.05)
+
+    def abandon(self, patience: float = 0.0) -> None:
+        running = [future for future in list(self._pending) if not future.cancel()]
+        for future in wait(running, timeout=patience).not_done:
+            self.cancel(future)
 
     def close(self) -> None:
         self.abandon()

@@ -38,6 +38,9 @@ class Pool(Protocol):
     def one_at_a_time(self) -> None:
         """From now on each machine runs a single task, as when all tasks would share its GPU."""
 
+    def cancel(self, future: "Future[Any]") -> None:
+        """Ends one task, even if it is running."""
+
     def abandon(self, patience: float = 0.0) -> None:
         """Ends every task. One that is running gets `patience` seconds first, since a new worker takes time too."""
 
