@@ -15,7 +15,9 @@ from ngauto.data.rows import Rows
 from ngauto.data.schema import Column
 from ngauto.frozen import Frozen
 
-DATE_PARTS = ("days", "month", "day", "weekday", "hour")
+# A part of a date is used once the rows span this many days. Until its cycle has come round again it only repeats
+# the day count, and a model that plays the two off against each other fails when it does come round.
+DATE_PARTS = {"days": 0, "month": 550, "day": 45, "day_of_week": 10, "hour": 1.5}
 TEXT_PARTS = {"length": r"(?s).", "digits": r"\d", "capitals": r"[A-Z]"}
 LARGEST = 1e18  # its square is still a finite float32
 MOST_CHARACTERS = 4_000_000  # past this much text, runs of characters cost more than they give
@@ -25,7 +27,7 @@ CHUNK_CELLS = 2_000_000
 class Layout(Frozen):
     numbers: tuple[str, ...]
     categories: dict[str, tuple[str, ...]]
-    dates: tuple[str, ...]
+    dates: dict[str, tuple[str, ...]]  # with the parts of each
     texts: tuple[str, ...]
     origins: dict[str, float]  # subtracted first, where float32 would lose the differences between large values
     pixels: int = 0
@@ -49,16 +51,15 @@ class Layout(Frozen):
     @property
     def _parts(self) -> list[tuple[str, str]]:
         whole = [(name, "") for name in (*self.numbers, *self.categories)]
-        dates = [(name, part) for name in self.dates for part in DATE_PARTS]
+        dates = [(name, part) for name, parts in self.dates.items() for part in parts]
         return whole + dates + [(name, part) for name in self.texts for part in TEXT_PARTS]
 
     def rows(self, frame: pd.DataFrame) -> Rows:
         x = np.empty((len(frame), len(self._parts)), dtype=np.float32)
         self._fill_numbers(x, frame)
         others = [_codes(frame[name], known) for name, known in self.categories.items()]
-        for name in self.dates:
-            when = frame[name].dt
-            others += [_days(frame[name]) - self.origins[name], when.month, when.day, when.day_of_week, when.hour]
+        for name, parts in self.dates.items():
+            others += [_days(frame[name]) - self.origins[name], *(getattr(frame[name].dt, part) for part in parts[1:])]
         others += [frame[name].str.count(pattern) for name in self.texts for pattern in TEXT_PARTS.values()]
         for position, column in enumerate(others, start=len(self.numbers)):
             x[:, position] = column
@@ -124,7 +125,7 @@ def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], pixels: int, as_
     return Layout(
         numbers=named("number"),
         categories={name: tuple(sorted(frame[name].dropna().unique())) for name in named("category")},
-        dates=named("date"),
+        dates={name: _date_parts(_days(frame[name])) for name in named("date")},
         texts=named("text"),
         origins=origins,
         pixels=pixels,
@@ -138,6 +139,11 @@ def _codes(cells: pd.Series, known: tuple[str, ...]) -> Array:
     codes, distinct = cells.factorize()
     places = np.append(pd.Index(known, dtype="str").get_indexer(distinct), -1)[codes]
     return np.where(places < 0, np.nan, places)
+
+
+def _date_parts(days: pd.Series) -> tuple[str, ...]:
+    span = np.nan_to_num(days.max() - days.min())
+    return tuple(part for part, least in DATE_PARTS.items() if span >= least)
 
 
 def _days(dates: pd.Series) -> pd.Series:

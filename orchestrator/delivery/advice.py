@@ -26,9 +26,9 @@ def data_needed(history: History, diagnosis: Diagnosis) -> Need | None:
         return None
     now, excess = curve.points[-1].held_out, (variance.value or 0.0) - variance.threshold
     enough = next((one for one in curve.forecasts if abs(one.held_out.value - now) >= excess), curve.forecasts[-1])
-    times, then = enough.rows // curve.points[-1].rows, enough.held_out
-    band = f"{then.value:.4g} ({then.low:.4g} to {then.high:.4g})"
-    why = f"at {times} times the rows, {curve.family} should move from {now:.4g} to {band}"
+    times, gain = enough.rows // curve.points[-1].rows, abs(enough.held_out.value - now)
+    model = curve.family if history.probes[-1].recipe == history.champion.lead else f"an earlier {curve.family}"
+    why = f"the learning curve of {model} forecasts a gain of {gain:.2g} at {times} times the rows"
     return Need(rows=round_up((times - 1) * sizes.everything), distribution="training", why=why)
 
 
@@ -60,6 +60,8 @@ def next_steps(
         steps.append(
             f"Train error is above the human level, so data alone cannot get there. Add telling columns{replace}."
         )
+    if outcome == "plateau" and diagnosis.focus and (rows := diagnosis.gaps[diagnosis.focus].rows_to_tell):
+        steps.append(f"Use the model. About {rows:,} held-out rows would tell whether {diagnosis.focus} is closed.")
     if outcome == "out_of_budget":
         limit = (
             "run.max_trials" if history.trials_used >= (facts.config["run"]["max_trials"] or 10**12) else "run.budget"

@@ -119,13 +119,15 @@ class Polynomial:
         self.numeric = sample.rows.numeric
         numbers = sample.rows.only(self.numeric)
         self.scaler = Scaler(numbers)
-        self.powers = PolynomialFeatures((2, degree), include_bias=False).fit(self._scaled(numbers)[:1])
+        scaled = self._scaled(numbers)
+        self.range = scaled.min(axis=0), scaled.max(axis=0)  # beyond it, powers would run away
+        self.powers = PolynomialFeatures((2, degree), include_bias=False).fit(scaled[:1])
 
     def _scaled(self, numbers: Rows) -> Array:
         return self.scaler(numbers)[:, : max(len(self.numeric), 1)]
 
     def __call__(self, rows: Rows) -> Rows:
-        return rows.plus(self.powers.transform(self._scaled(rows.only(self.numeric))))
+        return rows.plus(self.powers.transform(self._scaled(rows.only(self.numeric)).clip(*self.range)))
 
 
 def polynomial_terms(columns: int, degree: int) -> int:

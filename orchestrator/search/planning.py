@@ -86,8 +86,9 @@ def _pilot(lab: Lab, start: Recipe) -> tuple[float | None, bool]:
     limits = Limits(min(max(8 * patience, 3), lab.setup.config.run.trial_timeout or math.inf), lab.worker_memory)
     timings: list[tuple[int, float]] = []
     size, on_gpu = FIRST_PILOT_ROWS, False
+    # The first fit may be slow only because a library is warming up, so it gets more patience.
     while size <= rows / 2 and not (
-        timings and timings[-1][1] > (patience if len(timings) < 2 else min(patience / 4, 5))
+        timings and timings[-1][1] > (5 * patience if len(timings) < 2 else min(patience / 4, 5))
     ):
         task = Fit(start.changed({"rows.share": size / rows}), fold, NO_ROWS, NO_ROWS, keep_model=False)
         result = lab.pool.submit(task, limits).result()
@@ -100,7 +101,8 @@ def _pilot(lab: Lab, start: Recipe) -> tuple[float | None, bool]:
     if not timings:
         return None, on_gpu
     (fewer, quicker), (size, seconds) = ([(0, 0.0), *timings])[-2:]
-    return seconds + max(seconds - quicker, 0) / (size - fewer) * (rows - size), on_gpu
+    per_row = (seconds - quicker) / (size - fewer) if seconds > quicker / 2 else seconds / size
+    return seconds + max(per_row, 0) * (rows - size), on_gpu
 
 
 def _check_dev(lab: Lab, y: np.typing.NDArray[np.generic]) -> None:

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from queue import SimpleQueue
+from queue import LifoQueue
 from typing import Any
 
 from ngauto.workers.pool import Limits
@@ -28,7 +28,7 @@ class LocalPool:
 
     def _start(self, workers: int) -> None:
         self._slots = [Slot(max(usable_cores() // workers, 1), self._folder) for _ in range(workers)]
-        self._free: SimpleQueue[Slot] = SimpleQueue()
+        self._free: LifoQueue[Slot] = LifoQueue()  # the worker used last has the warmest caches
         for slot in self._slots:
             self._free.put(slot)
         self._waiters = ThreadPoolExecutor(workers, thread_name_prefix="ngauto")

@@ -152,3 +152,11 @@ def test_an_unadapted_model_learns_nothing_from_deployment_rows():
     bench = Bench(classes(300), data={"dev": shifted(200)})
     fold = bench.split.folds()[0]
     assert not np.isin([*fold.train, *fold.stop], bench.setup.parts.dev).any()
+
+
+def test_a_linear_trend_survives_the_turn_of_the_year():
+    rows = values(400).assign(day=pd.date_range("2024-01-01", periods=400))
+    bench = Bench(rows, data={"time": "day"})
+    model = pickle.loads(bench.fit(bench.start("linear", **{"lambda": 1e-4, "degree": 2})).model)
+    test = bench.job.sample.take(bench.setup.parts.test)
+    assert np.sqrt(np.mean((model.scores(test.rows)[:, 0] - test.y) ** 2)) < 0.5
