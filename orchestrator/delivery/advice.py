@@ -36,6 +36,8 @@ def final_outcome(outcome: Outcome, reason: str, diagnosis: Diagnosis, need: Nee
     overfit = diagnosis.errors.test is not None and diagnosis.gaps["dev_overfit"].verdict == "open"
     if need and (overfit or outcome == "plateau"):
         return "needs_data", f"about {need.rows:,} more {need.distribution} rows are needed: {need.why}"
+    if outcome == "closed" and not diagnosis.closed:
+        return outcome, "every gap is under its threshold on dev; the test rows are too few to rule out dev overfit"
     return outcome, reason
 
 
