@@ -26,7 +26,10 @@ class MoreFeatures(Remedy):
         if shape.repeated:
             options.insert(1, {"features.target_encode": True})
         if shape.numeric:
-            options.append({"features.clusters": 12})
+            # Once clusters have helped, dev error picks their number.
+            options += [
+                {"features.clusters": count} for count in ((5, 30) if subject.get("features.clusters") else (12,))
+            ]
         if not options:
             return Decline("there is nothing to derive columns from")
         reason = "ratios, differences, crosses, target means and cluster distances can show what single columns hide"

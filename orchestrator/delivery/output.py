@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 # A spreadsheet would run such a cell as a formula. Plain numbers, and labels such as "-" or "+ve", are left alone.
-FORMULA = r"(?s)[\t\r ]*(?:[=@].+|[+-].*[(|!].*)"
+FORMULA = r"(?s)[\t\r ]*(?:=.+|[@+-].*[(|!].*)"
 
 
 def write_predictions(tables: Iterator[pd.DataFrame], path: Path, suffix: str) -> int:
