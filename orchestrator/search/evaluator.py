@@ -85,7 +85,8 @@ class Evaluator:
         running = _Running(recipe, number, rival if worth_it else None, keep_models, limits, soft_deadline, folds)
         self._running.append(running)
         known, store = self.evidence.find(recipe), self.evidence.store
-        needs_models = keep_models and not (known and known.round == number > 0)  # a round may have dropped its own
+        # A resumed round or probe does not fit again what it had finished, even if the models were let go since.
+        needs_models = keep_models and not (known and known.round == number)
         if known and (known.status != "done" or (store.has_models if needs_models else store.has_scores)(known)):
             running.trial = known
         else:
