@@ -33,7 +33,7 @@ def test_the_dominant_gap_is_worked_first_and_the_test_score_is_honest(runner):
     test = audit.history.finished.test
     assert test.low < runner.error_on(classes(20_000, ring, seed=9)) < test.high
     assert test.gain.low > 0.2
-    assert audit.outcome == "closed"
+    assert audit.history.diagnosis.dominant is None
 
 
 @pytest.mark.parametrize("name", METRICS)

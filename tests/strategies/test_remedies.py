@@ -40,7 +40,8 @@ def test_polynomial_degree_bends_a_line_and_is_credited(runner):
     audit = runner.only("polynomial_degree", classes(3000, ring), goal=GOAL, model=LINEAR)
     assert (audit.history.rounds[0].gap, audit.history.rounds[0].effect) == ("bias", "narrowed")
     assert audit.history.champion.lead.get("degree") > 1
-    assert "bias was narrowed by polynomial_degree, and is now closed." in audit.summary
+    assert audit.summary[0].startswith("bias was narrowed by polynomial_degree")
+    assert audit.history.diagnosis.errors.dev < 0.1
 
 
 def test_polynomial_degree_falls_against_variance(runner):
