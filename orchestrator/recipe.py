@@ -21,6 +21,7 @@ STEPS: Settings = {
     "features.derived": 0,
     "features.target_encode": False,
     "features.clusters": 0,
+    "features.rotated": 0,
     "features.degree": 1,
     "features.pca": 0.0,
     "augment.copies": 0,

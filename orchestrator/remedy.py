@@ -24,6 +24,8 @@ __all__ = [
     "Remedy", "Resplit", "Settings", "Situation", "Stored", "Trial", "one_of", "round_up", "span",
 ]  # fmt: skip
 
+ROTATED_COLUMNS = 24
+
 
 @dataclass(frozen=True)
 class Decline:
@@ -141,6 +143,12 @@ class Situation:
         if self.shape.problem.monotone:
             return Decline("changing the columns could break the monotone constraints")
         return None
+
+    @property
+    def rotation(self) -> Settings:
+        """The step that adds principal components, or nothing where there are no numbers to rotate."""
+        suits = self.shape.numeric > 2 and not self.shape.problem.image_shape and not self.shape.words
+        return {"features.rotated": ROTATED_COLUMNS} if suits else {}
 
     def knobs(self, *roles: Role) -> dict[str, Knob]:
         return {name: knob for name, knob in self.family.knobs(self.shape).items() if knob.role in roles}

@@ -6,7 +6,8 @@ from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy
 
 # What these steps found is about the data, so it holds for any family.
 CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.keep")
-SMOOTH = ("linear", "kernel", "mlp")
+SMOOTH = ("linear", "gaussian_process", "kernel", "mlp")
+GAIN_BY_ROTATION = ("gaussian_process", "mlp", "extra_trees")
 WIDE = 1500  # columns, past which dense families are sped up by PCA
 
 
@@ -60,6 +61,8 @@ class Architecture(Remedy):
         recipes = [
             Recipe(family=family.name).changed(params | steps) for params in family.starts(shape, situation.fit_seconds)
         ]
+        if family.name in GAIN_BY_ROTATION and situation.rotation:
+            recipes.insert(1, recipes[0].changed(situation.rotation))
         if smooth and shape.skewed_target and shape.problem.objective.fits_the_mean:
             recipes.insert(1, recipes[0].changed({"target.log": True}))
         if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:

@@ -10,7 +10,7 @@ class EarlyStopping(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         subject, length_knob = situation.subject, situation.family.length_knob
         counts = {name: knob for name, knob in situation.knobs("length").items() if not knob.inverse}
-        if not counts or subject.family in ("extra_trees", "kernel"):
+        if not counts or subject.family in ("extra_trees", "kernel", "gaussian_process"):
             return Decline("the model does not train in rounds or epochs")
         if length_knob not in counts:
             starts = [situation.turned(counts, -by) for by in (0.2, 0.4, 0.6)]

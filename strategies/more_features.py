@@ -23,6 +23,8 @@ class MoreFeatures(Remedy):
         options: list[Settings] = []
         if shape.numeric > 1:
             options += [{"features.derived": 6}, {"features.derived": 20}]
+        if situation.rotation:
+            options.insert(1, situation.rotation)
         if shape.repeated:
             options.insert(1, {"features.target_encode": True})
         if shape.numeric:
@@ -32,7 +34,7 @@ class MoreFeatures(Remedy):
             ]
         if not options:
             return Decline("there is nothing to derive columns from")
-        reason = "ratios, differences, crosses, target means and cluster distances can show what single columns hide"
+        reason = "ratios, differences, crosses, rotations, target means and cluster distances can show what single columns hide"
         return situation.compare(
             reason, 0.05 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02, options
         )

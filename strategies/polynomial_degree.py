@@ -3,7 +3,7 @@
 from ngauto.remedy import Decline, Proposal, Remedy, Situation, span
 
 MOST_COLUMNS = 40  # past this, the first trial crosses only those that matter most
-NONLINEAR_ALREADY = ("lightgbm", "extra_trees", "kernel", "mlp", "anomaly")
+NONLINEAR_ALREADY = ("lightgbm", "extra_trees", "gaussian_process", "kernel", "mlp", "anomaly")
 
 
 class PolynomialDegree(Remedy):

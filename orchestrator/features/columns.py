@@ -147,3 +147,20 @@ class Components:
     def __call__(self, rows: Rows) -> Rows:
         x = self.scaler(rows) @ self.axes
         return replace(rows, x=x, levels=np.zeros(x.shape[1], dtype=np.int64), joint=x.shape[1])
+
+
+class Rotated:
+    """Adds the principal components of the numeric columns, each at full size, so that faint directions show."""
+
+    def __init__(self, sample: Sample, count: int) -> None:
+        self.numeric = sample.rows.numeric
+        numbers = sample.at_most(5000).rows.only(self.numeric)
+        self.scaler = Scaler(numbers)
+        dense = self.scaler(numbers)
+        pca = PCA(min(count, *dense.shape), random_state=0).fit(dense.astype(np.float64))
+        spreads = np.sqrt(pca.explained_variance_)
+        real = spreads > 1e-4 * spreads[0]  # the rest is rounding
+        self.axes = pca.components_[real].T / spreads[real]
+
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.plus(self.scaler(rows.only(self.numeric)) @ self.axes)

@@ -30,6 +30,15 @@ def target_columns(y: Array, most: int) -> Array:
     return flags.astype(np.float64)
 
 
+def contrasts(y: Array, most: int) -> Array:
+    """The whole target as a few columns of size 1: a few random contrasts speak for many classes."""
+    targets = target_columns(y, most=1000)
+    if targets.shape[1] > most:
+        targets = targets @ np.random.default_rng(0).normal(size=(targets.shape[1], most))
+    centred: Array = targets - targets.mean(axis=0)
+    return centred / (float(centred.std()) or 1.0)
+
+
 def survey(sample: Sample) -> Survey:
     sample = sample.at_most(min(MOST_ROWS, max(MOST_CELLS // max(sample.rows.x.shape[1], 1), 1500)))
     key = sha256(sample.rows.x.tobytes() + sample.y.tobytes() + sample.weight.tobytes()).digest()
@@ -41,10 +50,7 @@ def survey(sample: Sample) -> Survey:
 
 
 def _survey(sample: Sample) -> Survey:
-    x, targets = sample.rows.x, target_columns(sample.y, most=1000)
-    if targets.shape[1] > 3:  # three random contrasts speak for many classes
-        targets = targets @ np.random.default_rng(0).normal(size=(targets.shape[1], 3))
-    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-12)
+    x, targets = sample.rows.x, contrasts(sample.y, most=3)
     params = {"num_leaves": 12, "learning_rate": 0.15, "feature_fraction": 0.6, "max_bin": 31, "num_threads": 1}
     params |= {"min_data_in_leaf": min(15, len(x) // 8 + 1), "verbosity": -1, "force_col_wise": True}
     params |= {"bin_construct_sample_cnt": max(MOST_CELLS // x.shape[1], 300)}

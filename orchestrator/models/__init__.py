@@ -3,6 +3,7 @@
 from ngauto.models.anomaly import Anomaly
 from ngauto.models.base import Family
 from ngauto.models.extra_trees import ExtraTrees
+from ngauto.models.gaussian_process import GaussianProcess
 from ngauto.models.kernel import KernelRidge
 from ngauto.models.lightgbm import LightGBM
 from ngauto.models.linear import Linear
@@ -12,5 +13,5 @@ from ngauto.models.svm import SVM
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (LightGBM(), Linear(), LowRank(), KernelRidge(), MLP(), ExtraTrees(), Anomaly(), SVM())
+    for family in (LightGBM(), Linear(), LowRank(), GaussianProcess(), KernelRidge(), MLP(), ExtraTrees(), Anomaly(), SVM())
 }

@@ -1,6 +1,8 @@
 """Kernel ridge regression. Past `cell_rows` rows, overlapping k-means cells get a model each."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from ngauto.features.survey import survey
 from ngauto.features.text import Words
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.models.similarity import Kernel, similarity, squared_distances
 
 OVERLAP = 1.6  # how many cells a row is in, on average
+CELL_SIZES = (1500, 2500, 4000, 6000)
 CHUNK_ROWS = 256  # a block of the kernel this tall stays in the processor's cache
 
 
@@ -27,15 +31,14 @@ class KernelRidge(Family):
         knobs = {
             "width": span("capacity", 0.1, 12.0, inverse=True),
             "lambda": span("lambda", 1e-3, 10.0),
-            "kernel": one_of("other", "gaussian", "laplace"),
+            "kernel": one_of("other", "gaussian", "matern", "laplace"),
             "scaling": one_of("other", "standard", "soft", "rank"),
             "focus": span("capacity", 0.0, 1.5, log=False),
         }
         return knobs | ({"cell_rows": span("length", 1000, 12_000)} if shape.rows > 2000 else {})
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
-        sizes = [size for size in (1500, 2500, 4000, 6000) if self.seconds({"cell_rows": size}, shape) < seconds / 2]
-        usual = {"cell_rows": max(sizes, default=1000), "scaling": "soft"}
+        usual = {"cell_rows": self.cell_rows(shape, seconds), "scaling": "soft"}
         focus = 0.0 if shape.problem.image_shape or shape.words else 0.9
         narrow = float(f"{np.clip(0.15 * shape.width**0.33, 0.3, 0.7):.1g}")
         rough = usual | {"kernel": "laplace", "width": 1.5, "lambda": 0.03, "focus": focus}
@@ -48,37 +51,63 @@ class KernelRidge(Family):
         }
         return [smooth, rough, wide] if shape.problem.outputs > 1 and shape.rows > 2500 else [rough, wide, smooth]
 
+    def cell_rows(self, shape: Shape, seconds: float) -> int:
+        """The largest cells that are solved in half of this time."""
+        return max((size for size in CELL_SIZES if _solving_seconds(size, shape) < seconds / 2), default=1000)
+
     def seconds(self, params: Settings, shape: Shape) -> float:
-        cells, size = _cells(shape.rows, params["cell_rows"])
-        per_pair = 1.3e-9 + 5e-12 * shape.width + 5e-10 * shape.words
-        per_row = 1e-8 * shape.width + cells * (1e-8 + 3e-10 * shape.width)
-        return 0.01 + shape.rows * per_row + cells * size**2 * (1.5 * per_pair + 2e-12 * size)
+        return _solving_seconds(params["cell_rows"], shape)
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 6.0 * _cells(shape.rows, params["cell_rows"])[1] ** 2 + 20.0 * shape.rows * shape.width
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
-        return KernelModel(params, train, fitting)
+        return KernelModel(_placement(params, train), params, train, fitting)
 
 
 def _cells(rows: int, most: int) -> tuple[int, int]:
     return (1, rows) if rows <= 1.2 * most else (math.ceil(OVERLAP * rows / most), most)
 
 
-class KernelModel(Predictor):
-    def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
-        self.scaler, self.words = Scaler(train.rows, params["scaling"]), Words(train.rows)
-        self.laplace = params["kernel"] == "laplace"
-        self.stretch: Array = np.full(1, 0.15 if self.words.kept else 1.0, dtype=np.float32)
-        if params["focus"] and len(self.scaler.sources):
-            importance = survey(train).importance[self.scaler.sources]
-            self.stretch = self.stretch * ((importance / importance.mean() + 0.01) ** (params["focus"] / 2)).astype(
-                np.float32
-            )
-        self.x, self.text = self._points(train.rows)
-        typical = math.sqrt(2 * self.x[:: len(train) // 2000 + 1].var(axis=0).sum() + 2 * len(self.words.kept)) or 1.0
-        self.unit = np.float32(1 / (typical * params["width"]) ** 2)
+def _solving_seconds(cell_rows: int, shape: Shape) -> float:
+    cells, size = _cells(shape.rows, cell_rows)
+    per_pair = 1.3e-9 + 5e-12 * shape.width + 5e-10 * shape.words
+    per_row = 1e-8 * shape.width + cells * (1e-8 + 3e-10 * shape.width)
+    return 0.01 + shape.rows * per_row + cells * size**2 * (1.5 * per_pair + 2e-12 * size)
 
+
+@dataclass(frozen=True)
+class Placement:
+    """Puts rows where the kernel has a width of 1."""
+
+    scaler: Scaler
+    stretch: Array | float
+    distance: Callable[[Array], Array] | None = None
+    words: Words | None = None
+    word_stretch: float = 0.0
+
+    def __call__(self, rows: Rows) -> Array:
+        x = self.distance(self.scaler(rows)) if self.distance else self.scaler(rows)
+        x *= self.stretch
+        return x
+
+
+def _placement(params: Settings, train: Sample) -> Placement:
+    scaler, words = Scaler(train.rows, params["scaling"]), Words(train.rows)
+    stretch = np.full(1, 0.15 if words.kept else 1.0)
+    if params["focus"] and len(scaler.sources):
+        importance = survey(train).importance[scaler.sources]
+        stretch = stretch * (importance / importance.mean() + 0.01) ** (params["focus"] / 2)
+    spread = (scaler(train.at_most(2000).rows) * stretch).var(axis=0).sum() + len(words.kept)
+    unit = 1 / (params["width"] * (math.sqrt(2 * spread) or 1.0))
+    return Placement(scaler, (stretch * unit).astype(np.float32), None, words if words.kept else None, unit)
+
+
+class KernelModel(Predictor):
+    def __init__(self, placement: Placement, params: Settings, train: Sample, fitting: Fitting) -> None:
+        self.placement = placement
+        self.kernel: Kernel = params["kernel"]
+        self.x, self.text = self._points(train.rows)
         classes = fitting.problem.classes
         targets = np.eye(classes)[train.y][:, classes == 2 :] if classes else train.y[:, None]
         count, size = _cells(len(train), params["cell_rows"])
@@ -113,22 +142,14 @@ class KernelModel(Predictor):
         raise LinAlgError("the kernel is not positive definite")
 
     def _points(self, rows: Rows) -> tuple[Array, Any]:
-        x = self.scaler(rows)
-        x *= self.stretch
-        return x, self.words(rows)
+        words = self.placement.words
+        return self.placement(rows), words(rows) if words else np.empty((len(rows), 0))
 
     def _kernel(self, x: Array, text: Any, others: Array, other_text: Any) -> Array:
-        squared: Array = (x * (-2 * self.unit)) @ others.T
-        squared += self.unit * np.einsum("ij,ij->i", x, x)[:, None]
-        squared += self.unit * np.einsum("ij,ij->i", others, others)
-        if self.words.kept:
-            squared += 2 * self.unit * (len(self.words.kept) - (text @ other_text.T).toarray())
-        # The upper bound keeps products of kernel values clear of the slow, subnormal floats.
-        squared.clip(0, 200 if self.laplace else 14, out=squared)
-        if self.laplace:
-            np.sqrt(squared, out=squared)
-        np.negative(squared, out=squared)
-        return np.exp(squared, out=squared)
+        squared = squared_distances(x, others)
+        if words := self.placement.words:
+            squared += 2 * self.placement.word_stretch**2 * (len(words.kept) - (text @ other_text.T).toarray())
+        return similarity(self.kernel, squared)
 
     def _nearest_centre(self, x: Array) -> tuple[Array, Array]:
         lengths = (self.centres**2).sum(axis=1)

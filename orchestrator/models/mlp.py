@@ -10,6 +10,7 @@ import numpy as np
 
 from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.ramps import Ramps
 from ngauto.features.scaling import Scaler
 from ngauto.features.text import Words
 from ngauto.knobs import Knob, Settings, one_of, span
@@ -99,13 +100,13 @@ def _epoch_seconds(params: Settings, shape: Shape) -> float:
 class Network(Predictor):
     def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
         self.scaler, self.words = Scaler(train.rows, params["scaling"]), Words(train.rows, MOST_WORDS)
-        self.ramps = _ramps(self.scaler(train.at_most(5000).rows), params["bins"])
+        self.ramps = Ramps(self.scaler(train.at_most(5000).rows), params["bins"])
         self.objective, problem = fitting.problem.objective, fitting.problem
         self.exponential = self.objective.kind == "tweedie"
         self.origin = 0.0 if problem.classes or self.exponential else float(train.y.mean())
         self.unit = 1.0 if problem.classes else float(train.y.mean() if self.exponential else train.y.std()) or 1.0
         x, random = self._matrix(train.rows), np.random.default_rng(fitting.seed)
-        self.sizes = [x.shape[1] + len(self.ramps[0]), *[params["units"]] * params["layers"], problem.outputs]
+        self.sizes = [x.shape[1] + len(self.ramps), *[params["units"]] * params["layers"], problem.outputs]
         self.weights = np.zeros(sum((a + 1) * b for a, b in pairwise(self.sizes)), dtype=np.float32)
         for matrix, _ in self._layers(self.weights)[:-1]:
             matrix[:] = random.normal(0, math.sqrt(1 / len(matrix)), matrix.shape)
@@ -204,28 +205,7 @@ class Network(Predictor):
 
     def _with_ramps(self, x: Array) -> Array:
         """Made a batch at a time, since they can be many times the size of the data."""
-        columns, starts, lengths = self.ramps
-        if not len(columns):
-            return x
-        ramps = x.take(columns, axis=1)
-        ramps -= starts + lengths / 2
-        ramps /= lengths
-        return np.hstack([x, ramps.clip(-0.5, 0.5, out=ramps)])
+        return np.hstack([x, self.ramps(x)]) if self.ramps else x
 
     def scores(self, rows: Rows) -> Scores:
         return self._forward(self.weights, self._matrix(rows)).astype(np.float64) * self.unit + self.origin
-
-
-def _ramps(dense: Array, bins: int) -> tuple[Array, Array, Array]:
-    """Each rises from 0 to 1 across one quantile bin of one column, which lets a network make sharp turns."""
-    columns, starts, lengths = [], [], []
-    for column, values in enumerate(dense.T if bins else ()):
-        distinct = np.unique(values)
-        edges = np.unique(
-            [np.quantile(part, np.linspace(0, 1, bins // 2 + 1), method="nearest") for part in (values, distinct)]
-        )
-        if len(distinct) > 2:
-            columns += [column] * (len(edges) - 1)
-            starts += list(edges[:-1])
-            lengths += list(np.diff(edges))
-    return np.array(columns, dtype=np.int64), np.array(starts, dtype=np.float32), np.array(lengths, dtype=np.float32)

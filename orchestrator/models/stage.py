@@ -57,6 +57,7 @@ class Stage(Predictor):
             "features.keep": lambda share: columns.Keep(train, share),
             "features.target_encode": lambda _: columns.TargetMeans(train, columns.repeated_columns(train.rows)),
             "features.derived": lambda count: columns.Derived(train, count),
+            "features.rotated": lambda count: columns.Rotated(train, count),
             "features.degree": lambda degree: columns.Polynomial(train, degree),
             "features.clusters": lambda count: columns.Clusters(train, count, seed),
             "features.pca": lambda share: columns.Components(train, share, seed),
@@ -98,6 +99,7 @@ def shape_after_steps(recipe: Recipe, shape: Shape) -> Shape:
     if recipe.get("features.gradients"):
         numeric = CELLS * CELLS * DIRECTIONS
     numeric, categories = math.ceil(numeric * keep), categories[: math.ceil(len(categories) * keep)]
+    numeric += min(numeric, recipe.get("features.rotated"))
     numeric += recipe.get("features.derived") + recipe.get("features.target_encode") * len(shape.repeated)
     numeric += columns.polynomial_terms(numeric, recipe.get("features.degree")) + recipe.get("features.clusters")
     if recipe.get("features.pca"):

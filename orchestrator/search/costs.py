@@ -12,7 +12,7 @@ from ngauto.recipe import Recipe
 from ngauto.record.events import Trial
 
 WORKER_BYTES = 2e8  # of an idle worker
-STEP_SECONDS = {"features.derived": 0.08, "features.keep": 0.04, "features.clusters": 0.05, "features.pca": 0.3}
+STEP_SECONDS = {"features.derived": 0.08, "features.keep": 0.04, "features.clusters": 0.05, "features.pca": 0.3, "features.rotated": 0.01}
 FEWEST_ROWS = 500  # that a model is cut down to for lack of time
 
 
