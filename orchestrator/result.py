@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from ngauto.diagnosis.gaps import GAPS
 from ngauto.record.audit import Audit
-from ngauto.record.events import TestScore
+from ngauto.record.events import Round, TestScore
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ngauto.delivery.model import Model
+
+AS_RECORDED = ("number", "gap", "remedy", "changed", "accepted", "effect", "trials", "seconds", "reason", "params")
+GAP_MOVES = [(name, when) for name in GAPS for when in ("before", "after")]
+AUDIT_COLUMNS = [*AS_RECORDED, "gain", "gain_low", "gain_high", "dev", *map("_".join, GAP_MOVES)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,38 +44,7 @@ class Result:
         """A row for each round."""
         import pandas as pd
 
-        rows = []
-        for past in self.record.history.rounds:
-            row = past.model_dump(
-                include={
-                    "number",
-                    "gap",
-                    "remedy",
-                    "changed",
-                    "accepted",
-                    "effect",
-                    "trials",
-                    "seconds",
-                    "reason",
-                    "params",
-                }
-            )
-            gain = past.gain.model_dump() if past.gain else {}
-            row |= {
-                "gain": gain.get("value"),
-                "gain_low": gain.get("low"),
-                "gain_high": gain.get("high"),
-                "dev": past.after.errors.dev,
-            }
-            rows.append(
-                row
-                | {
-                    f"{name}_{when}": getattr(past, when).gaps[name].value
-                    for name in GAPS
-                    for when in ("before", "after")
-                }
-            )
-        return pd.DataFrame(rows)
+        return pd.DataFrame(map(_audit_row, self.record.history.rounds), columns=AUDIT_COLUMNS)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -103,3 +76,9 @@ class Result:
 
         page = escape(render_report(self.record))
         return f'<iframe srcdoc="{page}" sandbox="" style="width:100%;height:720px;border:0"></iframe>'
+
+
+def _audit_row(past: Round) -> list[Any]:
+    gain = (past.gain.value, past.gain.low, past.gain.high) if past.gain else (None, None, None)
+    moves = (getattr(past, when).gaps[name].value for name, when in GAP_MOVES)
+    return [*(getattr(past, name) for name in AS_RECORDED), *gain, past.after.errors.dev, *moves]

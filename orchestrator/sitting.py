@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from ngauto.record.history import History
 from ngauto.report.page import write_report
 from ngauto.search.begin import begin
 from ngauto.search.budget import Budget
+from ngauto.search.ending import Ending
 from ngauto.search.lab import Lab, Listener
 from ngauto.search.planning import plan_run
 from ngauto.search.probes import probe_if_due
@@ -35,11 +37,8 @@ log = logging.getLogger(__name__)
 def opened_lab(
     setup: Setup, folder: RunFolder, pool: Pool, budget: Budget, listener: Listener, *, fresh: bool = False
 ) -> Iterator[Lab]:
-    verbosity = optuna.logging.get_verbosity()
-    # The cores are the workers'.
-    with folder.locked(), threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with folder.locked(), _as_coordinator():
         try:
-            optuna.logging.set_verbosity(optuna.logging.ERROR)
             folder.mend()
             history = History() if fresh else folder.read()
             if history.began:
@@ -59,8 +58,21 @@ def opened_lab(
                 "What is recorded is safe; run the same command to go on."
             ) from error
         finally:
-            optuna.logging.set_verbosity(verbosity)
             shutil.rmtree(folder.scratch, ignore_errors=True)
+
+
+@contextmanager
+def _as_coordinator() -> Iterator[None]:
+    """Quiet, on one thread since the cores are the workers', and quick to yield to the threads that feed them."""
+    verbosity, interval = optuna.logging.get_verbosity(), sys.getswitchinterval()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sys.setswitchinterval(2e-4)
+    try:
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+        sys.setswitchinterval(interval)
 
 
 def open_sitting(lab: Lab) -> None:
@@ -107,6 +119,7 @@ def run_to_the_end(lab: Lab, policy: Policy = decide) -> Audit:
             reserve.take_in(batches)
             stop = improve(lab, reserve, policy)
             probe_if_due(lab, closing=True)
+            lab.bench.evaluator.give_up()  # what it ran ahead for rounds that never came
             lab.record(finish(lab, stop))
         except BaseException:  # a run that fails or is stopped leaves a report of how far it came
             with suppress(OSError):
@@ -128,7 +141,7 @@ def _may_go_further(lab: Lab, new_rows: bool) -> bool:
     raised = any(old is not None and (new is None or new > old) for old, new in limits)
     goal = [(before["goal"][key], now["goal"][key]) for key in ("human_level", "thresholds")]
     new_reason = new_rows or before["remedies"] != now["remedies"] or any(old != new for old, new in goal)
-    has_time = lab.budget.left > 2 * lab.closing_seconds + 0.05 * lab.budget.seconds
+    has_time = lab.budget.left > 2 * Ending(lab).closing_seconds + 0.05 * lab.budget.seconds
     return has_time and (new_reason or (raised and lab.history.finished.outcome != "closed"))
 
 

@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 
-from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Situation
+from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Settings, Situation
 
 # What these steps found is about the data, so it holds for any family.
 CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.keep")
@@ -45,30 +45,9 @@ class Architecture(Remedy):
         )
 
     def _starts(self, family: Family, situation: Situation) -> list[Recipe]:
-        shape = situation.shape
-        steps = {name: situation.subject.get(name) for name in CARRIED_OVER if not family.reads_table}
-        smooth = family.name in SMOOTH
-        if shape.characters and family.name in ("linear", "svm"):
-            steps["features.characters"] = True
-        if (
-            smooth
-            and shape.width * situation.subject.get("features.keep") > WIDE
-            and not shape.problem.image_shape
-            and family.name != "linear"
-            and not shape.words
-        ):
-            steps["features.pca"] = 0.95
-        recipes = [
-            Recipe(family=family.name).changed(params | steps) for params in family.starts(shape, situation.fit_seconds)
-        ]
-        if family.name in GAIN_BY_ROTATION and situation.rotation:
-            recipes.insert(1, recipes[0].changed(situation.rotation))
-        if smooth and shape.skewed_target and shape.problem.objective.fits_the_mean:
-            recipes.insert(1, recipes[0].changed({"target.log": True}))
-        if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
-            recipes.insert(1, recipes[0].changed({"features.gradients": True}))
+        recipes = _portfolio(family, situation)
         # What differs from a leader only in length is for train_longer to try.
-        lengths = {name for name, knob in family.knobs(shape).items() if knob.role == "length"}
+        lengths = {name for name, knob in family.knobs(situation.shape).items() if knob.role == "length"}
         known = [trial.recipe for trial in situation.leaders if trial.recipe.family == family.name]
         new = [
             it
@@ -88,3 +67,37 @@ class Architecture(Remedy):
         ]
         free = knobs | situation.knobs("lambda", "capacity")
         return situation.search(f"another {' or '.join(knobs)} may suit the data better", 0.015, free, starts)
+
+
+def _portfolio(family: Family, situation: Situation) -> list[Recipe]:
+    """The family's own starts, and after the first of them its variants with the steps that tend to suit it."""
+    shape, subject, steps = situation.shape, situation.subject, _steps(family, situation)
+    flagged = {"adapt.way": "flagged", "adapt.weight": 4}
+    pooling = Recipe(family=family.name).changed(family.starts(shape, situation.fit_seconds)[0] | steps | flagged)
+    if subject.get("adapt.way") == "field":  # a model of the deployment rows alone is a model of a small table
+        shape = shape.with_rows(min(shape.rows, situation.sizes.dev))
+        steps["rows.share"] = float(f"{shape.rows / situation.shape.rows:.1g}")
+    starts = family.starts(shape, situation.fit_seconds)
+    first, *others = (Recipe(family=family.name).changed(params | steps) for params in starts)
+    variants: list[Settings] = []
+    if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
+        variants.append({"features.gradients": True})
+    if family.name in SMOOTH and shape.skewed_target and shape.problem.objective.fits_the_mean:
+        variants.append({"target.log": True})
+    if family.name in GAIN_BY_ROTATION and situation.rotation:
+        variants.append(situation.rotation)
+    recipes = [first, *map(first.changed, variants), *others]
+    if subject.get("adapt.way") not in ("none", "flagged") and not family.reads_table:
+        recipes.insert(1, pooling)  # a few deployment rows cannot tell the ways apart, and ways that differ blend well
+    return recipes
+
+
+def _steps(family: Family, situation: Situation) -> Settings:
+    shape, subject = situation.shape, situation.subject
+    steps = {name: subject.get(name) for name in CARRIED_OVER if not family.reads_table}
+    if shape.characters and family.name in ("linear", "svm"):
+        steps["features.characters"] = True
+    is_wide = shape.width * subject.get("features.keep") > WIDE and not shape.problem.image_shape and not shape.words
+    if is_wide and family.name in ("kernel", "mlp"):
+        steps["features.pca"] = 0.95
+    return steps

@@ -8,13 +8,13 @@ from scipy.optimize import minimize
 
 from ngauto.remedy import Array, Champion, Combine, Decline, Member, Proposal, Recipe, Remedy, Situation, Stored
 
-PER_FAMILY = 4
+PER_FAMILY = 2  # more would let one family win by luck
 MOST_CANDIDATES = 20
 MOST_MEMBERS = 6
 LEAST_SHARE = 0.03
 FARE = 0.001  # the share of the loss that a member of usual cost must save, to pay for its refit and its predictions
 MOST_CELLS = 100_000
-SPREAD = 6.0  # a prior, worth this many rows, that like models deserve like weights
+SPREAD = 20.0  # a prior, worth this many rows, that like models deserve like weights
 
 
 class Blend(Remedy):

@@ -34,7 +34,6 @@ class MoreFeatures(Remedy):
             ]
         if not options:
             return Decline("there is nothing to derive columns from")
-        reason = "ratios, differences, crosses, rotations, target means and cluster distances can show what single columns hide"
-        return situation.compare(
-            reason, 0.05 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02, options
-        )
+        reason = "ratios, rotations, target means and cluster distances can show what single columns hide"
+        promise = 0.05 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02
+        return situation.compare(reason, promise, options)

@@ -99,7 +99,7 @@ def _error_analysis(lab: Lab) -> ErrorAnalysis:
         )
         return source, int(rows[position] - np.searchsorted(dataset.origin, origin)) + 1
 
-    cut = metric.default_cut if champion.cut is None else champion.cut
+    cut = metric.cut_in_use(champion.cut)
     x = dataset.sample.rows.x[rows]
     return analyse_errors(
         x, dataset.layout, stored.truth, stored.scores(champion), metric, cut, dataset.target.classes, place

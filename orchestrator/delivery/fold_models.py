@@ -11,6 +11,7 @@ from ngauto.diagnosis.importance import permutation_importance
 from ngauto.errors import RunError
 from ngauto.metrics.calibration import calibrated
 from ngauto.record.events import Trial
+from ngauto.search.ending import Ending
 from ngauto.search.lab import Lab
 from ngauto.usercode import describe
 
@@ -27,7 +28,8 @@ def test_scores(lab: Lab, trial: Trial) -> Scores:
 
 def column_importance(lab: Lab) -> dict[str, float]:
     """For the heaviest member's first fold, on that fold's dev rows."""
-    if lab.budget.left < lab.importance_seconds + 0.8 * lab.closing_seconds:
+    ending = Ending(lab)
+    if lab.budget.left < ending.importance_seconds + 0.8 * ending.closing_seconds:
         return {}
     trial, split = lab.bench.evidence.trial(lab.history.champion.lead), lab.bench.split
     slots = split.folds(adapted=trial.recipe.adapted)[0].slots
@@ -39,7 +41,7 @@ def column_importance(lab: Lab) -> dict[str, float]:
             sample,
             lab.dataset.layout,
             lab.setup.metric.objective,
-            lab.importance_seconds,
+            ending.importance_seconds,
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ngauto.arrays import NO_ROWS
 from ngauto.record.events import Trial
+from ngauto.search.ending import Ending
 from ngauto.search.lab import Lab
 from ngauto.workers.pool import Limits
 from ngauto.workers.tasks import Fit, FitResult
@@ -26,7 +27,7 @@ def start_refits(lab: Lab) -> Refits:
 
     chosen = _affordable(lab) if lab.setup.config.run.refit else []
     turns = [(trial, 0) for trial in chosen] + [
-        (trial, more) for trial in chosen for more in range(1, lab.repeats(trial))
+        (trial, more) for trial in chosen for more in range(1, Ending(lab).repeats(trial))
     ]
     return [(trial, submit(trial, repeat)) for trial, repeat in turns]
 
@@ -43,7 +44,7 @@ def collect_refits(lab: Lab, refits: Refits) -> dict[str, list[FitResult]]:
 
 
 def _time_left(lab: Lab) -> float:
-    return lab.budget.left - 0.6 * lab.closing_seconds
+    return lab.budget.left - 0.6 * Ending(lab).closing_seconds
 
 
 def _affordable(lab: Lab) -> list[Trial]:

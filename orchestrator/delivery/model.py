@@ -91,7 +91,9 @@ class Model:
         return np.vstack([scores for scores, _ in self._batches(rows, ())])
 
     def _batches(self, rows: Any, keep: Sequence[str]) -> Iterator[tuple[Scores, pd.DataFrame]]:
+        reads_characters = any(part.recipe.get("features.characters") for part in self.manifest.parts)
         layout, unseen = self.manifest.layout, Counter[str]()
+        layout = layout if reads_characters else layout.but(characters=False)  # they are slow to count
         for frame, kept in stream_like(rows, self.manifest.columns, keep):
             encoded = layout.rows(frame)
             unseen.update(layout.unseen(frame, encoded))

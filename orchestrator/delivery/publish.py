@@ -68,10 +68,7 @@ def publish_champion(lab: Lab, refitted: Mapping[str, list[bytes]] | None = None
             )
         )
     manifest = manifest_for(
-        replace(lab.setup, dataset=lab.dataset),
-        folder,
-        parts,
-        lab.setup.metric.default_cut if champion.cut is None else champion.cut,
+        replace(lab.setup, dataset=lab.dataset), folder, parts, lab.setup.metric.cut_in_use(champion.cut)
     )
     manifest.publish(folder)
     lab.prune(manifest.files)

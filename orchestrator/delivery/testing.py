@@ -33,7 +33,7 @@ def open_test(lab: Lab, delivered: Scores, start: Scores, *, before_refit: bool)
         if isinstance(metric, Scorer) and metric.names is not None:
             other = "(unseen)" if metric.names.dtype == object else metric.names.max() + 1
             metric = replace(metric, names=np.append(metric.names, other))
-    cut = metric.default_cut if history.champion.cut is None else history.champion.cut
+    cut = metric.cut_in_use(history.champion.cut)
     loss = metric.estimate(truth, delivered, cut)
     if not math.isfinite(loss.value):
         return None

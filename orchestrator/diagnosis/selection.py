@@ -11,6 +11,7 @@ from ngauto.metrics.estimate import BLOCKS, RESAMPLES, Estimate
 # How many extra times each resample draws each block. They come in opposite pairs, so that they average to nothing.
 _HALF = np.random.default_rng(0).standard_normal((RESAMPLES // 2, BLOCKS))
 DRAWS = np.vstack([_HALF, -_HALF])
+MOST_HIDDEN = 2**0.5  # reached where all contenders are truly alike
 
 
 def _resampled(estimates: Sequence[Estimate]) -> tuple[Array, Array]:
@@ -22,11 +23,21 @@ def optimism(losses: Sequence[Estimate]) -> Interval:
     if len(losses) < 2:
         return Interval(value=0.0, low=0.0, high=0.0)
     values, luck = _resampled(losses)
-    winners = (values + luck).argmin(axis=1)
-    shared = luck[:, winners].mean(axis=1)  # luck that all contenders share decides nothing
-    flattery = shared - luck[np.arange(len(luck)), winners]
+    flattery = _flattery(values, luck)
+    # Measured losses lie further apart than true ones, so their winner looks surer than it was. Adding the luck
+    # once more shows how much flattery that hides (a double bootstrap).
+    once, twice = max(float(flattery.mean()), 0.0), float(_flattery(values + np.roll(luck, 1, axis=0), luck).mean())
+    hidden = float(np.clip(once / twice, 1, MOST_HIDDEN)) if twice > 0 else 1.0
     low, high = np.quantile(flattery, [0.025, 0.975])
-    return Interval(value=max(float(flattery.mean()), 0.0), low=min(float(low), 0.0), high=max(float(high), 0.0))
+    return Interval(value=once * hidden, low=min(float(low), 0.0), high=max(float(high), once * hidden))
+
+
+def _flattery(values: Array, luck: Array) -> Array:
+    """In each resample, how much luckier the winner is than winners usually are."""
+    winners = (values + luck).argmin(axis=1)
+    shared = luck @ np.bincount(winners, minlength=luck.shape[1]) / len(winners)  # it decides nothing
+    flattery: Array = shared - luck[np.arange(len(luck)), winners]
+    return flattery
 
 
 def corrected_gain(gains: Sequence[Estimate], winner: int) -> tuple[float, Interval]:

@@ -41,9 +41,8 @@ def oversampled(sample: Sample, factor: float, classes: int) -> tuple[Sample, Ar
     counts = np.bincount(sample.y, minlength=classes)
     repeats = np.clip(np.minimum(round(factor), counts.max() // np.maximum(counts, 1)), 1, None)
     undo = -np.log(repeats)
-    return sample.take(np.repeat(np.arange(len(sample)), repeats[sample.y])), undo[1:] - undo[
-        0
-    ] if classes == 2 else undo
+    repeated = sample.take(np.repeat(np.arange(len(sample)), repeats[sample.y]))
+    return repeated, undo[1:] - undo[0] if classes == 2 else undo
 
 
 class Resemble:
@@ -63,6 +62,7 @@ class Resemble:
 def _bulk(rows: Rows) -> tuple[Array, Array]:
     """Each numeric column's mean and spread, without its wildest values."""
     values = rows.x[:20_000, rows.numeric].astype(np.float64)
-    values = np.sort(np.where(np.isnan(values), np.nan_to_num(np.nanmedian(values, axis=0)), values), axis=0)
+    values[:, np.isnan(values).all(axis=0)] = 0
+    values = np.sort(np.where(np.isnan(values), np.nanmedian(values, axis=0), values), axis=0)
     trimmed = values[len(values) // 200 : len(values) - len(values) // 200]
     return trimmed.mean(axis=0), trimmed.std(axis=0)

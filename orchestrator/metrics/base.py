@@ -41,6 +41,9 @@ class Metric(ABC):
             without_each[block] = self.loss(truth.take(others), scores[others], cut)
         return jackknife(self.loss(truth, scores, cut), without_each, filled, self.grain(truth))
 
+    def cut_in_use(self, tuned: float | None) -> float:
+        return self.default_cut if tuned is None else tuned
+
     def best_cut(self, truth: Truth, scores: Scores) -> float:
         cuts = [self.default_cut, *np.quantile(scores, 1 - np.geomspace(0.001, 0.99, 24))]
         return float(min(cuts, key=lambda cut: np.nan_to_num(self.loss(truth, scores, cut), nan=np.inf)))
@@ -72,7 +75,7 @@ class SummedMetric(Metric):
         return self.estimate(truth, scores, cut).value
 
     def estimate(self, truth: Truth, scores: Scores, cut: float | None = None) -> Estimate:
-        sums = self.sums(truth, scores, self.default_cut if cut is None else cut)
+        sums = self.sums(truth, scores, self.cut_in_use(cut))
         total = sums.sum(axis=0, keepdims=True)
         with np.errstate(all="ignore"):
             losses = self.finish(np.concatenate([total, total - sums]))

@@ -13,5 +13,15 @@ from ngauto.models.svm import SVM
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (LightGBM(), Linear(), LowRank(), GaussianProcess(), KernelRidge(), MLP(), ExtraTrees(), Anomaly(), SVM())
+    for family in (
+        LightGBM(),
+        Linear(),
+        LowRank(),
+        GaussianProcess(),
+        KernelRidge(),
+        MLP(),
+        ExtraTrees(),
+        Anomaly(),
+        SVM(),
+    )
 }

@@ -26,9 +26,16 @@ _source_stages: dict[bytes, tuple[Stage, Sample]] = {}
 
 
 def rows_used(recipe: Recipe, fold: Fold) -> tuple[Index, Index]:
-    """The rows that the recipe learns from, and those that it may stop on."""
+    """The rows that the recipe learns from, and those that it may stop on. Deployment rows are too few to thin out."""
+
+    def first(rows: Index, share: float) -> Index:
+        if share == 1:
+            return rows
+        is_field = np.isin(rows, fold.field)
+        return rows[is_field | (np.cumsum(~is_field) <= math.ceil(share * np.count_nonzero(~is_field)))]
+
     share = recipe.get("rows.share")
-    return fold.train[: math.ceil(share * len(fold.train))], fold.stop[: math.ceil(max(share, 0.25) * len(fold.stop))]
+    return first(fold.train, share), first(fold.stop, max(share, 0.25))
 
 
 class Fitted:

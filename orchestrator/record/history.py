@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ngauto.diagnosis.findings import LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.plan import SplitPlan, SplitSizes
-from ngauto.recipe import Champion
+from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Began, Chosen, Event, Finished, Opened, Planned, Probed, Reserved, Round, Trial
 
 
@@ -97,6 +97,9 @@ class History:
     @property
     def trials_used(self) -> int:
         return sum(past.trials for past in self.rounds)
+
+    def tried_in(self, past: Round) -> list[Recipe]:
+        return [self.trials[key].recipe for key in past.tried]
 
     def settled_trials(self) -> list[Trial]:
         """On the current split, without those of an unfinished round: a resumed round starts from what it first did."""

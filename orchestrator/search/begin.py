@@ -10,6 +10,7 @@ from ngauto.metrics.labels import Recall
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Began, Planned
 from ngauto.search.diagnose import ladder_of
+from ngauto.search.ending import Ending
 from ngauto.search.lab import Lab
 from ngauto.search.probes import on_halves, one_step_larger
 
@@ -31,7 +32,7 @@ def begin(lab: Lab, planned: Planned) -> Began:
 
 def _first_that_fits(lab: Lab, planned: Planned) -> Recipe:
     setup, bench, start = lab.setup, lab.bench, planned.start
-    deadline, startup = lab.budget.seconds - lab.closing_seconds, lab.budget.spent
+    deadline, startup = lab.budget.seconds - Ending(lab).closing_seconds, lab.budget.spent
     if (needed := bench.costs.memory(start)) > setup.memory:
         raise RunError(
             f"The starting model would need {needed / 1e9:,.1f} GB, and run.memory allows {setup.memory / 1e9:,.1f} GB."

@@ -12,7 +12,13 @@ from ngauto.recipe import Recipe
 from ngauto.record.events import Trial
 
 WORKER_BYTES = 2e8  # of an idle worker
-STEP_SECONDS = {"features.derived": 0.08, "features.keep": 0.04, "features.clusters": 0.05, "features.pca": 0.3, "features.rotated": 0.01}
+STEP_SECONDS = {
+    "features.derived": 0.08,
+    "features.keep": 0.04,
+    "features.clusters": 0.05,
+    "features.pca": 0.3,
+    "features.rotated": 0.01,
+}
 FEWEST_ROWS = 500  # that a model is cut down to for lack of time
 
 
@@ -37,19 +43,18 @@ class Costs:
     def __init__(
         self, families: Mapping[str, Family], shape: Shape, split: Split, workers: int, trials: Iterable[Trial]
     ) -> None:
-        self.families, self.shape, self.split, self.workers = (
-            families,
-            shape.with_rows(split.sizes.train),
-            split,
-            workers,
-        )
+        self.families, self.split, self.workers = families, split, workers
+        self.shape = shape.with_rows(split.sizes.train)
+        self._work: dict[str, float] = {}
         self._ratios: dict[str, list[float]] = {}
         self._per_row: dict[str, float] = {}
         for trial in trials:
             self.learn(trial)
 
     def work(self, recipe: Recipe) -> float:
-        return work(recipe, self.families[recipe.family], self.shape)
+        if recipe.key not in self._work:
+            self._work[recipe.key] = work(recipe, self.families[recipe.family], self.shape)
+        return self._work[recipe.key]
 
     def learn(self, trial: Trial) -> None:
         if trial.fit_cost and trial.recipe.get("adapt.way") not in TWO_STAGES:

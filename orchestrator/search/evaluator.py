@@ -21,21 +21,33 @@ from ngauto.search.evidence import Evidence
 from ngauto.workers.pool import Failure, Limits, Pool
 from ngauto.workers.tasks import Fit, FitResult
 
-NEW_WORKER_SECONDS = 1.0
+SECONDS_TO_STOP = 0.3  # for a fit that is given up, before its worker is killed
 WORTH_A_LOOK = 0.02  # seconds per fit, under which dropping a trial saves less than the wait costs
+BETWEEN_TRIALS = 0.04  # seconds, for recording a trial and asking for the next
+BETWEEN_ROUNDS = 0.12  # seconds, for judging a round and choosing the next
+MOST_AHEAD = 12  # trials that no round has asked for yet
 
 
 @dataclass(eq=False)
 class _Running:
     recipe: Recipe
-    number: int
     rival: Trial | None
-    keep_models: bool
     limits: Limits
     soft_deadline: float
     folds: list[Fold]
+    number: int = 0
+    keep_models: bool = True
     futures: list["Future[Any]"] = field(default_factory=list)
     trial: Trial | None = None
+
+    @property
+    def pending(self) -> list["Future[Any]"]:
+        return [future for future in self.futures if not future.done()]
+
+    @property
+    def intact(self) -> bool:
+        ended = [future for future in self.futures if future.done()]
+        return not any(future.cancelled() or isinstance(future.result(), Failure) for future in ended)
 
 
 class Evaluator:
@@ -46,6 +58,7 @@ class Evaluator:
     ) -> None:
         self.evidence, self.costs, self.pool, self.budget, self._record = evidence, costs, pool, budget, record
         self._running: list[_Running] = []
+        self._ahead: dict[str, _Running] = {}
 
     @property
     def idle(self) -> bool:
@@ -56,9 +69,20 @@ class Evaluator:
         workers = self.costs.workers
         if self.budget.counted:
             return len(self._running) < workers + (workers > 1)
-        # While fits are short, one more waits, so that no worker idles while the coordinator writes.
+        # While fits are short, more wait, so that no worker idles while the coordinator writes.
         brief = all(self.costs.fit(running.recipe) < 0.015 * self.budget.seconds for running in self._running)
-        return len(self._pending()) < workers + brief
+        return len(self._pending()) < workers + brief or not self._enough(self._running, BETWEEN_TRIALS)
+
+    @property
+    def would_idle(self) -> bool:
+        """Whether a worker would run out of work before it is given more. Under `max_trials` it is let to."""
+        seconds = BETWEEN_ROUNDS if self.idle else BETWEEN_TRIALS
+        return not self.budget.counted and not self._enough([*self._running, *self._ahead.values()], seconds)
+
+    def _enough(self, trials: list[_Running], seconds: float) -> bool:
+        """Whether their fits would keep every worker busy for this long."""
+        fits = (self.costs.fit(running.recipe) for running in trials for _ in running.pending)
+        return sum(min(fit / seconds, 1) for fit in fits) >= self.costs.workers
 
     @property
     def backlog(self) -> float:
@@ -80,27 +104,50 @@ class Evaluator:
         rival: Trial | None = None,
         keep_models: bool = True,
     ) -> None:
-        folds = self.evidence.split.folds(adapted=recipe.adapted)
-        worth_it = rival and self.costs.fit(recipe) > WORTH_A_LOOK and self.costs.workers <= 2 * len(folds)
-        running = _Running(recipe, number, rival if worth_it else None, keep_models, limits, soft_deadline, folds)
+        running, ahead = self._planned(recipe, limits, soft_deadline, rival), self._ahead.pop(recipe.key, None)
+        running.number, running.keep_models = number, keep_models
+        running.futures = ahead.futures if ahead and ahead.intact else []
         self._running.append(running)
         known, store = self.evidence.find(recipe), self.evidence.store
         # A resumed round or probe does not fit again what it had finished, even if the models were let go since.
         needs_models = keep_models and not (known and known.round == number)
         if known and (known.status != "done" or (store.has_models if needs_models else store.has_scores)(known)):
             running.trial = known
-        else:
+        elif not running.futures or not running.rival:
             self._submit(running)
+
+    def run_ahead(self, recipe: Recipe, limits: Limits, soft_deadline: float, rival: Trial | None) -> bool:
+        """Fits one more fold of a trial that a later round is likely to ask for. Nothing is recorded until one does.
+
+        False where no fold is left that the trial is sure to need.
+        """
+        if self.evidence.find(recipe):
+            return False
+        if recipe.key not in self._ahead:
+            self._ahead = dict(list(self._ahead.items())[1 - MOST_AHEAD :])
+        ahead = self._ahead.setdefault(recipe.key, self._planned(recipe, limits, soft_deadline, rival))
+        if more := len(ahead.futures) < (1 if ahead.rival else len(ahead.folds)):
+            self._submit(ahead, most=1)
+        return more
+
+    def give_up(self) -> None:
+        self.pool.abandon(patience=SECONDS_TO_STOP)
+        self._running, self._ahead = [], {}
+
+    def _planned(self, recipe: Recipe, limits: Limits, soft_deadline: float, rival: Trial | None) -> _Running:
+        folds = self.evidence.split.folds(adapted=recipe.adapted)
+        worth_racing = self.costs.fit(recipe) > WORTH_A_LOOK and self.costs.workers <= 2 * len(folds)
+        return _Running(recipe, rival if worth_racing else None, limits, soft_deadline, folds)
 
     def finished(self, deadline: float) -> list[Trial]:
         """Waits a little for a fit to end, and gives the trials that have. At the deadline, the rest are given up."""
         if not self._collectable() and (pending := self._pending()):
+            pending += [future for running in self._ahead.values() for future in running.pending]
             wait(pending, max(min(deadline - self.budget.spent, 0.5), 0), FIRST_COMPLETED)
         done = self._collectable()
         self._running = [running for running in self._running if running not in done]
         if not done and self.budget.spent >= deadline:
-            self.pool.abandon(patience=max(min(NEW_WORKER_SECONDS, self.budget.left / 4), 0))
-            self._running = []
+            self.give_up()
         return [running.trial for running in done if running.trial]
 
     def _collectable(self) -> list[_Running]:
@@ -110,13 +157,15 @@ class Evaluator:
         return [running for running in self._running[: 1 if self.budget.counted else None] if running.trial]
 
     def _pending(self) -> list["Future[Any]"]:
-        return [future for running in self._running for future in running.futures if not future.done()]
+        return [future for running in self._running for future in running.pending]
 
-    def _submit(self, running: _Running) -> None:
+    def _submit(self, running: _Running, most: int | None = None) -> None:
+        """A trial with a rival gets its first folds one at a time, so that it can be dropped."""
         split, done = self.evidence.split, len(running.futures)
-        upto = done + 1 if running.rival and done < (len(running.folds) - 1) // 2 + (len(running.folds) == 2) else None
+        if running.rival and done < len(running.folds) // 2:
+            most = 1
         seconds = min(running.soft_deadline - self.budget.spent, 0.8 * running.limits.seconds)
-        for fold in running.folds[done:upto]:
+        for fold in running.folds[done:][:most]:
             as_field = (fold.slots >= split.slots["dev"].start) | (not split.parts.two_distributions)
             task = Fit(running.recipe, fold, split.scored[fold.slots], as_field, None, seconds, running.keep_models)
             running.futures.append(self.pool.submit(task, running.limits))
@@ -132,15 +181,9 @@ class Evaluator:
         elif len(results) == len(running.folds):
             self._complete(running, results)
         elif len(results) == len(running.futures):
-            assert running.rival is not None
-            behind = self._behind(self._assemble(running, results)[0], running.rival)
-            if behind:
-                self._end(
-                    running,
-                    status="dropped",
-                    loss=(running.rival.loss or 0.0) + behind,
-                    **self._effort(running, results),
-                )
+            rival = running.rival
+            if rival and (behind := self._behind(self._assemble(running, results)[0], rival)):
+                self._end(running, status="dropped", loss=(rival.loss or 0) + behind, **self._effort(running, results))
             else:
                 self._submit(running)
 

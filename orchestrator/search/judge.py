@@ -86,7 +86,7 @@ def judge_combination(evidence: Evidence, champion: Champion, proposal: Combine,
         for number in np.unique(part):
             other = combined(evidence.stored(rows=part != number))
             crossed[part == number] = whole.scores(other)[part == number]
-            cuts[part == number] = metric.default_cut if other.cut is None else other.cut
+            cuts[part == number] = metric.cut_in_use(other.cut)
         # Three quarters of the rows overfit more than all of them do.
         flattery = max(metric.loss(whole.truth, crossed - cuts, 0.0) - apparent.value, 0.0) * 6 / 7
         extra = flattery if candidate.members == champion.members else max(flattery - flattered, 0.0)

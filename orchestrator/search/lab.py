@@ -22,8 +22,6 @@ from ngauto.workers.pool import Limits, Pool
 from ngauto.workers.tasks import Job
 
 Listener = Callable[[Event, History], None]
-CLOSING_SECONDS = 0.55  # for the last analysis, the report and the interpreter's exit
-MOST_TIME_TO_FINISH = 0.35  # of the budget
 
 
 @dataclass(frozen=True)
@@ -46,14 +44,14 @@ class Lab:
     listener: Listener
     dataset: Dataset = field(init=False)  # the setup's, with the reserve rows read so far
     store: Store = field(init=False)
-    _bench: Bench | None = None
+    _benches: dict[SplitPlan, Bench] = field(init=False)  # the one in use, and at most one on trial
 
     def __post_init__(self) -> None:
         self.store = Store(self.folder.path)
         self.share(self.setup.dataset)
 
     def share(self, dataset: Dataset) -> None:
-        self.dataset, self._bench = dataset, None
+        self.dataset, self._benches = dataset, {}
         self.folder.scratch.mkdir(exist_ok=True)
         for old in self.folder.scratch.iterdir():
             old.unlink()
@@ -77,12 +75,17 @@ class Lab:
 
     @property
     def bench(self) -> Bench:
-        if self._bench is None or self._bench.split.plan != self.history.plan:
-            self._bench = self.bench_for(self.history.plan)
-        self._bench.costs.workers = self.workers  # a cluster's workers come and go
-        return self._bench
+        return self.bench_for(self.history.plan)
 
     def bench_for(self, plan: SplitPlan) -> Bench:
+        if plan not in self._benches:
+            in_use = self.history.plan if self.history.planned else None
+            self._benches = {old: bench for old, bench in self._benches.items() if old == in_use}
+            self._benches[plan] = self._new_bench(plan)
+        self._benches[plan].costs.workers = self.workers  # a cluster's workers come and go
+        return self._benches[plan]
+
+    def _new_bench(self, plan: SplitPlan) -> Bench:
         setup = self.setup
         like_deployment = {batch.batch for batch in self.history.reserve if batch.like_deployment}
         split = Split(self.dataset, setup.parts, plan, setup.config.run.seed, like_deployment)
@@ -94,10 +97,10 @@ class Lab:
         """The trials on this split that competed to be champion, best first."""
         keys = {key for past in self.history.rounds for key in past.tried}
         keys |= {self.bench.evidence.trial(recipe).key for recipe in self.history.champion.recipes}
-        return _ranked(trial for trial in self.history.settled_trials() if trial.key in keys)
+        return ranked(trial for trial in self.history.settled_trials() if trial.key in keys)
 
     def leaders(self) -> list[Trial]:
-        return _ranked(filter(self.store.has_models, self.history.settled_trials()))
+        return ranked(filter(self.store.has_models, self.history.settled_trials()))
 
     def measure(
         self,
@@ -129,60 +132,16 @@ class Lab:
             seconds = max(seconds, self.budget.seconds / 5) if self.budget.counted else seconds
         return Limits(seconds or math.inf, self.worker_memory)
 
-    @property
-    def closing_seconds(self) -> float:
-        return CLOSING_SECONDS + min(0.005 * self.budget.seconds, 30) + 1e-6 * len(self.dataset.sample)
-
-    @property
-    def importance_seconds(self) -> float:
-        return min(0.01 * self.budget.seconds, 10)
-
-    def repeats(self, trial: Trial) -> int:
-        """How many refits of this member are averaged."""
-        if not self.setup.families[trial.recipe.family].varies_by_seed:
-            return 1
-        costs = self.bench.costs
-        return min(
-            max(
-                int(
-                    0.05
-                    * self.budget.seconds
-                    / (costs.work(trial.recipe) if self.budget.counted else costs.refit(trial))
-                ),
-                1,
-            ),
-            4,
-        )
-
-    def time_to_finish(self) -> float:
-        """For scoring the test rows and refitting the champion, or the blend that may yet replace it."""
-        needed = self._finishing([self.bench.evidence.trial(recipe) for recipe in self.history.champion.recipes])
-        if self.setup.may_blend and len(self.history.champion.members) < 3:
-            best = {trial.recipe.family: trial for trial in reversed(self.leaders())}
-            needed = max(needed, 0.8 * self._finishing(_ranked(best.values())[:3]))
-        return min(needed, MOST_TIME_TO_FINISH * self.budget.seconds) + self.closing_seconds
-
-    def _finishing(self, trials: list[Trial]) -> float:
-        refits = [self.bench.costs.refit(trial) * self.setup.config.run.refit for trial in trials]
-        refitting = sum(seconds * self.repeats(trial) for seconds, trial in zip(refits, trials, strict=True))
-        scoring = sum(
-            trial.score_cost * trial.fits * self.history.sizes.test for trial in [*trials, self.history.start_trial]
-        )
-        return 1.1 * max(*refits, (refitting + scoring + self.importance_seconds) / self.workers)
-
-    def search_deadline(self) -> float:
-        return self.budget.seconds - self.time_to_finish()
-
     def prune(self, published: set[str]) -> None:
         history, rounds = self.history, len(self.history.rounds)
         needed = [self.history.start_trial, *map(self.bench.evidence.trial, history.champion.recipes)]
         needed += [trial for trial in history.trials.values() if trial.round > rounds]
-        self.store.prune(_ranked(history.settled_trials()), needed, published)
+        self.store.prune(ranked(history.settled_trials()), needed, published)
 
 
 def fit_allowance(budget: float, workers: int, folds: int) -> float:
     return min(0.05 * budget * workers / folds, 0.08 * budget)
 
 
-def _ranked(trials: Iterable[Trial]) -> list[Trial]:
+def ranked(trials: Iterable[Trial]) -> list[Trial]:
     return sorted(trials, key=lambda trial: (math.inf if trial.loss is None else trial.loss, trial.key))

@@ -5,11 +5,12 @@ from functools import partial
 
 from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.recipe import Recipe
-from ngauto.remedy import Combine, Decline, Fit, Proposal, Remedy, Situation
+from ngauto.remedy import Combine, Decline, Fit, Remedy, Resplit, Situation
 from ngauto.search.costs import on_fewer_rows
-from ngauto.search.lab import MOST_TIME_TO_FINISH, Lab
-from ngauto.search.limits import Room
+from ngauto.search.ending import Ending
+from ngauto.search.lab import Lab
 from ngauto.search.policy import Offer, urgency
+from ngauto.search.room import Room
 from ngauto.search.space import Space
 from ngauto.search.study import TRIALS
 
@@ -39,13 +40,21 @@ def _ask(remedy: Remedy, situation: Situation, room: Room) -> Offer | Decline:
     proposal, subject = remedy.propose(situation), situation.subject
     if isinstance(proposal, Decline):
         return proposal
-    priced = _price(proposal, situation, room)
-    if isinstance(priced, Decline):
-        return priced
-    if isinstance(proposal, Fit) and proposal.brief and all(start.key in situation.tried for start in proposal.starts):
-        proposal = replace(proposal, promise=proposal.promise / 4)  # its best ideas are spent
     share = situation.champion.share(subject) if remedy.per_member else 1.0
-    return Offer(remedy.name, situation.gap, subject, share, proposal, *priced)
+    offer = partial(Offer, remedy.name, situation.gap, subject, share)
+    if isinstance(proposal, Combine):
+        in_time = room.trials > 0 and room.lab.budget.spent < room.combine_deadline
+        return offer(proposal, _overhead(room) / 4, in_time)
+    if isinstance(proposal, Resplit):
+        return offer(proposal, *_price_resplit(proposal, situation, room))
+    everything = Space(proposal).everything()
+    first = _first_trials(proposal, everything, situation, room)
+    if isinstance(first, Decline):
+        return first
+    if proposal.brief and all(start.key in situation.tried for start in proposal.starts):
+        proposal = replace(proposal, promise=proposal.promise / 4)  # its best ideas are spent
+    trials = first if first and (proposal.brief or everything) else ((first or [subject]) * TRIALS)[:TRIALS]
+    return offer(proposal, *_price_fit(proposal, trials, room), tuple(first))
 
 
 def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
@@ -54,8 +63,8 @@ def situation_of(lab: Lab, diagnosis: Diagnosis) -> Situation:
     for past in reversed(history.rounds):
         since.setdefault(past.remedy, total)
         total += len(past.tried)
-    for_refits = max(min(lab.budget.left - lab.closing_seconds, MOST_TIME_TO_FINISH * lab.budget.seconds), 1e-3)
-    tried = {key.partition("-")[2] for past in history.rounds for key in past.tried}
+    for_refits = Ending(lab).most_for_refits
+    tried = {recipe.key for past in history.rounds for recipe in history.tried_in(past)}
     return Situation(
         gap=diagnosis.focus or "bias",
         subject=history.champion.lead,
@@ -91,30 +100,36 @@ def _within_time(lab: Lab, recipe: Recipe) -> Recipe:
     return on_fewer_rows(recipe, lab.setup.families[recipe.family], lab.bench.costs.shape, 2 * lab.fit_seconds)
 
 
-def _price(proposal: Proposal, situation: Situation, room: Room) -> tuple[float, bool] | Decline:
-    """How long a round would take, and whether there is time for one."""
-    lab, subject = room.lab, situation.subject
-    costs, overhead = lab.bench.costs, 0.05 + 0.002 * min(lab.budget.seconds, 100)
-    if isinstance(proposal, Combine):
-        return overhead / 4, room.trials > 0 and lab.budget.spent < room.combine_deadline
-    if not isinstance(proposal, Fit):
-        folds = max(proposal.plan.folds / situation.plan.folds, 1) * (
-            1 + sum(b.rows for b in situation.reserve) / situation.sizes.train
-        )
-        seconds = folds * sum(map(costs.trial, situation.champion.recipes)) / lab.workers
-        return overhead + 2 * seconds, room.in_time(1.5 * seconds) and room.trials >= len(situation.champion.members)
-    everything = Space(proposal).everything()
-    untried = [recipe for recipe in everything or proposal.starts if recipe.key not in situation.tried]
+def _first_trials(
+    proposal: Fit, everything: list[Recipe] | None, situation: Situation, room: Room
+) -> list[Recipe] | Decline:
+    """Those that are untried and not too large. With none, a search may still wander from its subject."""
+    untried = [recipe for recipe in everything or proposal.starts if recipe.key not in situation.tried][:TRIALS]
     if not untried and everything is not None:
         return Decline("every setting has been tried")
-    objections = [room.objection(recipe, subject) for recipe in untried[:TRIALS]]
-    allowed = [recipe for recipe, objection in zip(untried, objections, strict=False) if not objection]
-    never_ran = all(recipe == subject or recipe.key not in situation.tried for recipe in proposal.starts)
+    objections = [room.objection(recipe, situation.subject) for recipe in untried]
+    allowed = [recipe for recipe, objection in zip(untried, objections, strict=True) if not objection]
+    never_ran = all(recipe == situation.subject or recipe.key not in situation.tried for recipe in proposal.starts)
     if objections and not allowed and (everything is not None or never_ran):
         return Decline(str(objections[0]))
-    recipes = allowed if allowed and (proposal.brief or everything) else (allowed or [subject]) * TRIALS
-    quickest = min(map(costs.wall, recipes[:TRIALS]))
-    seconds = min(
-        sum(map(costs.trial, recipes[:TRIALS])) / lab.workers, max(proposal.time_share * lab.budget.seconds, quickest)
-    )
-    return overhead + seconds, any(map(room.has_time_for, recipes[:TRIALS]))
+    return allowed
+
+
+def _price_fit(proposal: Fit, trials: list[Recipe], room: Room) -> tuple[float, bool]:
+    """How long a round would take, and whether there is time for one."""
+    longest = max(proposal.time_share * room.lab.budget.seconds, min(map(room.costs.wall, trials)))
+    seconds = min(sum(map(room.costs.trial, trials)) / room.lab.workers, longest)
+    return _overhead(room) + seconds, any(map(room.has_time_for, trials))
+
+
+def _price_resplit(proposal: Resplit, situation: Situation, room: Room) -> tuple[float, bool]:
+    more_rows = 1 + sum(batch.rows for batch in situation.reserve) / situation.sizes.train
+    growth = max(proposal.plan.folds / situation.plan.folds, 1) * more_rows
+    seconds = growth * sum(map(room.costs.trial, situation.champion.recipes)) / room.lab.workers
+    in_time = room.in_time(1.5 * seconds) and room.trials >= len(situation.champion.members)
+    return _overhead(room) + 2 * seconds, in_time
+
+
+def _overhead(room: Room) -> float:
+    """Seconds that a round takes beside its fits."""
+    return 0.05 + 0.002 * min(room.lab.budget.seconds, 100)

@@ -12,7 +12,7 @@ from ngauto.recipe import Recipe
 from ngauto.record.events import Planned
 from ngauto.search.costs import on_fewer_rows, work
 from ngauto.search.lab import Lab, fit_allowance
-from ngauto.search.limits import FEW_FITS
+from ngauto.search.room import FEW_FITS
 from ngauto.workers.pool import Failure, Limits
 from ngauto.workers.tasks import Fit
 

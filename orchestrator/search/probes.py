@@ -9,7 +9,7 @@ from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Probed
 from ngauto.search.diagnose import diagnose_champion, held_out_rung
 from ngauto.search.lab import Lab
-from ngauto.search.limits import Room
+from ngauto.search.room import Room
 
 SHARE_OF_WORK = 0.06  # that probes may take, once the first have run
 FEWEST_ROWS = 15

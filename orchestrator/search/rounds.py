@@ -1,5 +1,6 @@
 """Carries out each of the three kinds of proposal, and writes up the round."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import optuna
@@ -9,13 +10,14 @@ from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.diagnosis.selection import corrected_gain
 from ngauto.knobs import Settings
 from ngauto.metrics.scores import probability_of_cut
-from ngauto.recipe import Champion, describe_champion, describe_settings
+from ngauto.recipe import Champion, Recipe, describe_champion, describe_settings
 from ngauto.record.events import Chosen, Round, Trial
-from ngauto.remedy import Combine, Fit, Proposal, Resplit
+from ngauto.remedy import Combine, Fit, Resplit
 from ngauto.search.diagnose import diagnose_candidate
 from ngauto.search.judge import Verdict, effect_of, judge_combination, judge_trials
 from ngauto.search.lab import Bench, Lab
-from ngauto.search.limits import Room
+from ngauto.search.policy import Choice
+from ngauto.search.room import Room
 from ngauto.search.study import Search
 
 MOST_RIVALS = 5  # measured again on a new split, beside the champion's members
@@ -33,9 +35,10 @@ class Result:
     proven: bool | None = None  # where that is not a matter of the gain
 
 
-def carry_out(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Proposal, before: Diagnosis) -> Result:
+def carry_out(lab: Lab, study: optuna.Study, choice: Choice, before: Diagnosis) -> Result:
+    chosen, proposal = choice.chosen, choice.proposal
     if isinstance(proposal, Fit):
-        return _fit(lab, study, chosen, proposal)
+        return _fit(lab, study, chosen, proposal, choice.next_up)
     result = (
         _combine(lab, proposal, before) if isinstance(proposal, Combine) else _resplit(lab, chosen, proposal, before)
     )
@@ -45,9 +48,9 @@ def carry_out(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Proposal,
     return result
 
 
-def _fit(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Fit) -> Result:
+def _fit(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Fit, next_up: Sequence[Recipe]) -> Result:
     search = Search(lab, study, chosen, proposal)
-    trials = search.run()
+    trials = search.run(next_up)
     verdict = judge_trials(lab.bench.evidence, lab.history.champion, chosen.subject, trials, blends=search.room.blends)
     best = verdict.recipe or min((t for t in trials if t.loss is not None), key=lambda t: t.loss or 0.0, default=None)
     if best is None:

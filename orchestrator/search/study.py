@@ -2,18 +2,17 @@
 
 import math
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterable
 
 import numpy as np
 import optuna
-from optuna.storages import JournalStorage
 from optuna.trial import TrialState
 
 from ngauto.recipe import Recipe
 from ngauto.record.events import Chosen, Trial
 from ngauto.remedy import Fit
 from ngauto.search.lab import Lab
-from ngauto.search.limits import Room
+from ngauto.search.room import Room
 from ngauto.search.space import Space
 
 TRIALS = 8  # in a round, before any doubling
@@ -23,15 +22,6 @@ MOST_REMEMBERED = 24  # earlier trials that a study starts from
 TRIALS_BEFORE_TPE = 10  # with fewer to model, small steps from the leaders do better
 MODELS_KEPT = 8  # of a round in progress, beside the best of each family
 ATTEMPTS = 30
-
-
-def open_study(storage: JournalStorage, chosen: Chosen) -> optuna.Study:
-    name = f"{chosen.number:03d} {chosen.gap} {chosen.remedy}"
-    with suppress(KeyError):
-        optuna.delete_study(study_name=name, storage=storage)  # an unfinished round starts over, from stored trials
-    return optuna.create_study(
-        study_name=name, storage=storage, direction="minimize", sampler=optuna.samplers.RandomSampler(0)
-    )
 
 
 class Search:
@@ -57,14 +47,13 @@ class Search:
         )
         self.ends = math.inf if lab.budget.counted else lab.budget.spent + length
 
-    def run(self) -> list[Trial]:
-        lab, evaluator = self.lab, self.lab.bench.evaluator
+    def run(self, next_up: Iterable[Recipe]) -> list[Trial]:
+        lab, evaluator, spare_work = self.lab, self.lab.bench.evaluator, deque(next_up)
         self.study.add_trials(self._as_frozen(trial) for trial in self.known)
         while True:
-            while (
-                evaluator.has_room and len(self.tickets) < self.most and not self._stalled and (recipe := self._ask())
-            ):
+            while evaluator.has_room and self._wants_more and (recipe := self._ask()):
                 evaluator.start(recipe, self.chosen.number, lab.limits(recipe), self.room.deadline, self._rival(recipe))
+            self._run_ahead(spare_work)
             if evaluator.idle:
                 break
             for trial in evaluator.finished(self.room.deadline + self.room.grace):
@@ -74,13 +63,21 @@ class Search:
         return self.told
 
     @property
-    def _stalled(self) -> bool:
-        """Whether the last several trials have all failed to improve on the best before them."""
+    def _wants_more(self) -> bool:
+        """Not past its number of trials, nor once the last several have all failed to improve on the best before."""
         patience = max(PATIENCE * 2**self.chosen.effort, 2 * self.lab.workers)
-        if self.runs_all_starts or len(self.told) < patience:
-            return False
         losses = [math.inf if trial.loss is None else trial.loss for trial in (*self.known, *self.told)]
-        return min(losses[-patience:]) >= min(losses[:-patience], default=math.inf)
+        stalled = len(self.told) >= patience and min(losses[-patience:]) >= min(losses[:-patience], default=math.inf)
+        return len(self.tickets) < self.most and (self.runs_all_starts or not stalled)
+
+    def _run_ahead(self, recipes: deque[Recipe]) -> None:
+        """Once this round has nothing more to start, the workers that it leaves idle begin on the next."""
+        lab, room, evaluator = self.lab, self.room, self.lab.bench.evaluator
+        while recipes and evaluator.has_room and evaluator.would_idle:
+            recipe = recipes[0]
+            wanted = recipe.key not in self.asked and room.has_time_for(recipe)
+            if not (wanted and evaluator.run_ahead(recipe, lab.limits(recipe), room.deadline, self._rival(recipe))):
+                recipes.popleft()
 
     def _ask(self) -> Recipe | None:
         random = np.random.default_rng([self.lab.setup.config.run.seed, self.chosen.number, len(self.tickets)])

@@ -3,10 +3,12 @@
 import gc
 import os
 import pickle
+import signal
 import sys
 import threading
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import BinaryIO
 
@@ -17,6 +19,7 @@ from ngauto.workers.pool import Failure
 
 
 def main(threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # Whatever a model prints or asks must stay out of the pipes.
     os.dup2(2, 1)
@@ -40,11 +43,22 @@ def main(threads: int) -> None:
             path, task = pickle.loads(inbox.get())
             loaded = loaded if path in loaded else {path: Job.load(path)}
             reply(None)  # the task's clock starts here
-            outcome = task.run(loaded[path], threads)
-        except Exception as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
+            with _interruptible():
+                outcome = task.run(loaded[path], threads)
+        except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
             outcome = Failure(describe(error))
         reply(outcome)
         del outcome
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Only a task may be interrupted: half a message would spoil the pipe."""
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _listen(requests: BinaryIO, inbox: "SimpleQueue[bytes]") -> None:

@@ -71,6 +71,8 @@ class LocalPool:
 
     def abandon(self, patience: float = 0.0) -> None:
         running = [future for future in list(self._pending) if not future.cancel()]
+        for slot in list(self._busy.values()):
+            slot.interrupt()
         for future in wait(running, timeout=patience).not_done:
             self.cancel(future)
 

@@ -42,6 +42,6 @@ class Pool(Protocol):
         """Ends one task, even if it is running."""
 
     def abandon(self, patience: float = 0.0) -> None:
-        """Ends every task. One that is running gets `patience` seconds first, since a new worker takes time too."""
+        """Ends every task. One that is running gets `patience` seconds to stop, since a new worker takes time too."""
 
     def close(self) -> None: ...

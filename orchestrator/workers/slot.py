@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -64,10 +65,10 @@ class Slot:
             done.set()
 
     def _watch(self, limits: Limits, done: threading.Event) -> None:
-        started, family, looks = time.monotonic(), self._family(children=False), 0
+        started, family, looks = time.monotonic(), list[Any](), 0
         while not done.wait(WATCH_EVERY):
+            family = self._family(children=looks > 0) if looks % 20 == 0 else family  # finding children is slow
             looks += 1
-            family = self._family() if looks % 20 == 0 else family
             with suppress(psutil.Error):
                 if sum(process.memory_info().rss for process in family) > limits.memory:
                     self._verdict = Failure(f"it outgrew its {limits.memory / 1e9:.2g} GB of run.memory")
@@ -87,6 +88,12 @@ class Slot:
         self._printed.seek(max(self._printed.seek(0, os.SEEK_END) - 300, 0))
         last_words = self._printed.read().decode(errors="replace").strip().rpartition("\n")[2]
         return Failure(f"its process ended with status {self._process.returncode}. {last_words}".strip())
+
+    def interrupt(self) -> None:
+        """Ends the task at its next line of Python, and keeps the worker warm."""
+        with suppress(ProcessLookupError):
+            if self._process.poll() is None:
+                os.kill(self._process.pid, signal.SIGINT)
 
     def kill(self) -> None:
         for process in self._family() if self._process.returncode is None else ():

@@ -80,16 +80,17 @@ def progress(config, policy):
         return [(at, lab.setup.metric.shown(diagnosis.errors.dev)) for at, diagnosis in points]
 
 
-def race(problem, seconds):
+def race(entry, seconds):
+    problem, seed = entry
     if isinstance(problem, World):
-        name, config = f"{problem.fault} {problem.task} {problem.family}", problem.config(0)
+        name, config = f"{problem.fault} {problem.task} {problem.family}", problem.config(seed)
         config["goal"]["thresholds"] = dict.fromkeys(GAPS, problem.threshold / 4)
     else:
         data = {"train": problem.folder / "train.csv.gz", "target": problem.target, "task": problem.kind}
         data |= {"dev": problem.folder / "field.csv.gz"} if problem.shifted else {}
         data |= {"image_shape": problem.meta.get("image_shape")}
         name, config = problem.folder.name, {"data": data, "goal": {"metric": METRICS[problem.kind]}}
-    config |= {"run": {"budget": seconds, "refit": False}, "remedies": {"skip": ["grow_dev"]}}
+    config |= {"run": {"budget": seconds, "seed": seed, "refit": False}, "remedies": {"skip": ["grow_dev"]}}
     progress(config | {"run": {"max_trials": 0}}, "real")  # so that no policy waits for a worker to start
     real, row = progress(config, "real"), {"problem": name}
     for policy in ("random", "flat"):
@@ -106,12 +107,14 @@ def main():
         "--tasks", type=Path, help="race on these tasks, from ngauto's own start, and not on planted faults"
     )
     parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
     planted = product(("bias", "variance", "mismatch", "two"), ("binary", "regression"), STARTS)
     problems = [World(fault, task, 3000, family) for fault, task, family in planted]
     if args.tasks:
         problems = [Task.load(path.parent) for path in sorted(args.tasks.glob("*/task.json"))]
-    table = pd.DataFrame(on_each_core(partial(race, seconds=args.seconds), problems)).set_index("problem")
+    entries = list(product(problems, range(args.seeds)))
+    table = pd.DataFrame(on_each_core(partial(race, seconds=args.seconds), entries)).set_index("problem")
     print(table.round(3).to_string(), table.median().round(3).to_string(), sep="\n\nmedians\n")
 
 

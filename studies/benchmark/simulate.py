@@ -32,6 +32,7 @@ CLAIMS = {
     "bias_covered": "the interval on bias covers the truth",
     "variance_covered": "the interval on variance covers the truth",
     "mismatch_covered": "the interval on mismatch covers the truth",
+    "dev_overfit_covered": "the interval on dev overfit covers the truth",
     "test_covered": "the test interval covers the truth",
     "false_credit": "a run credits a remedy that truly gained nothing",
     "worse": "the delivered model is worse than the start by a threshold",
@@ -52,7 +53,7 @@ def truth_of(sample):
 
 
 def true_rungs(world, lab, rows, repeats):
-    """The starting recipe's expected train, held-out and deployment loss.
+    """The starting recipe's expected loss on train, held-out, deployment and flattering rows.
 
     Each fresh set is one model's training rows and the next one's held-out rows, so its own luck cancels in a gap.
     """
@@ -61,7 +62,8 @@ def true_rungs(world, lab, rows, repeats):
     for turn in range(repeats):
         train = sample_of(lab, world.draw(rows, FRESH + turn))
         model = Stage(recipe, family, train, Fitting(lab.setup.shape.problem, turn))
-        held = [world.draw(rows, FRESH + (turn + 1) % repeats, field=field) for field in (False, True)]
+        kinds = [{}, {"field": True}, {"noise": world.dev_noise}]
+        held = [world.draw(rows, FRESH + (turn + 1) % repeats, **kind) for kind in kinds]
         samples = [sample.at_most(8000) for sample in (train, *(sample_of(lab, frame) for frame in held))]
         scores = [model.scores(sample.rows) for sample in samples]
         needs_it = lab.dataset.target.classes and not family.calibrated
@@ -86,9 +88,11 @@ def true_loss(lab, champion, fresh):
 
 
 def check_diagnosis(world, diagnosis, rungs):
-    train, held, field = rungs
+    train, held, field, flattered = rungs
     true = {"bias": train - world.human, "variance": held - max(train, world.human)}
     true |= {"mismatch": field - held} if "mismatch" in world.planted else {}
+    if "dev_overfit" in world.planted:  # such dev rows hide variance too
+        true |= {"variance": flattered - max(train, world.human), "dev_overfit": held - flattered}
     largest = max(true, key=true.get)
     if world.rows >= 3000 and largest in world.planted and true[largest] >= 2 * world.threshold:
         yield "dominant", diagnosis.dominant in world.planted
@@ -128,17 +132,17 @@ def simulate(world, seeds=12, trials=10):
     found, rungs, doubled = [], None, None
     for seed in range(seeds):
         seed += 100 * (sum(map(ord, str(world))) % 9973)
-        with lab_for(world.config(seed, max_trials=trials, budget="5m")) as lab:
+        shows_on_test = "dev_overfit" in world.planted
+        with lab_for(world.config(seed, max_trials=0 if shows_on_test else trials, budget="5m")) as lab:
             open_sitting(lab)
             measure_start(lab)
             if rungs is None:
                 rows, repeats = lab.history.sizes.train, {300: 60, 3000: 24}.get(world.rows, 8)
-                rungs, doubled = (
-                    true_rungs(world, lab, rows, repeats),
-                    true_rungs(world, lab, 2 * rows, repeats // 4)[1],
-                )
-            found += check_diagnosis(world, lab.history.diagnosis, rungs)
-            if seed % 100 < LOOPS[world.rows]:
+                rungs = true_rungs(world, lab, rows, repeats)
+                doubled = None if shows_on_test else true_rungs(world, lab, 2 * rows, repeats // 4)[1]
+            diagnosis = run_to_the_end(lab).history.finished.diagnosis if shows_on_test else lab.history.diagnosis
+            found += check_diagnosis(world, diagnosis, rungs)
+            if seed % 100 < LOOPS[world.rows] and not shows_on_test:
                 probe_if_due(lab, closing=True)
                 band = lab.history.curve.forecasts[0].held_out
                 found.append(("forecast", band.low <= doubled <= band.high))
@@ -147,7 +151,7 @@ def simulate(world, seeds=12, trials=10):
 
 
 def optimism(seed, trials=200):
-    """The estimated and the true flattery of 60 dev rows by a long search, and the dominant gap once test is opened."""
+    """The estimated and the true flattery of 60 dev rows by a long search, in thresholds, and the number of trials."""
     world = World("variance", ("binary", "regression")[seed % 2], 1500, "kernel")
     config = world.config(seed, max_trials=trials, budget="5m")
     config["data"] |= {"split": [0.26, 0.04, 0.7]}
@@ -155,13 +159,22 @@ def optimism(seed, trials=200):
     with lab_for(config | {"goal": config["goal"] | {"human_level": 0}}) as lab:
         history = run_to_the_end(lab).history
         fresh = sample_of(lab, world.draw(10_000, FRESH))
-        # The luck of the rows themselves averages out over runs.
-        true = true_loss(lab, history.champion, fresh) - history.diagnosis.errors.dev
-        return (
-            history.diagnosis.gaps["dev_overfit"].value / world.threshold,
-            true / world.threshold,
-            history.trials_used,
-        )
+        true = true_loss(lab, history.champion, fresh) - history.diagnosis.errors.dev - luck_of_dev(world, lab, fresh)
+        estimated = history.diagnosis.gaps["dev_overfit"].value
+        return estimated / world.threshold, true / world.threshold, history.trials_used
+
+
+def luck_of_dev(world, lab, fresh):
+    """How easy the dev rows are for a model that nothing was chosen for. It is 0 on average, and only adds noise."""
+    recipe = lab.history.start.champion.lead.changed(STARTS[world.family]["sound"])
+    train = sample_of(lab, world.draw(lab.history.sizes.train, FRESH + 1))
+    model = Stage(recipe, lab.setup.families[recipe.family], train, Fitting(lab.setup.shape.problem))
+    calibration = fit_calibration(truth_of(fresh), model.scores(fresh.rows)) if lab.dataset.target.classes else None
+    on_fresh, on_dev = (
+        lab.setup.metric.loss(truth_of(sample), calibrated(model.scores(sample.rows), calibration))
+        for sample in (fresh, lab.dataset.sample.take(lab.bench.split.rows("dev")))
+    )
+    return on_fresh - on_dev
 
 
 def summary(found):

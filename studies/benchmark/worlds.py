@@ -29,6 +29,7 @@ FAULTS = {
     "bias": ("bias",),
     "variance": ("variance",),
     "mismatch": ("mismatch",),
+    "dev_overfit": ("dev_overfit",),
     "two": ("variance", "mismatch"),
 }
 KERNEL = {"kernel": "gaussian", "focus": 0.0, "cell_rows": 1000}
@@ -87,7 +88,12 @@ class World:
     def threshold(self):
         return 0.02 if self.task == "binary" else 0.05
 
-    def draw(self, rows, seed, *, field=False):
+    @property
+    def dev_noise(self):
+        """The share of its noise that dev keeps, as if earlier tuning had fitted the rest."""
+        return 0.0 if self.task == "binary" else 0.6
+
+    def draw(self, rows, seed, *, field=False, noise=1.0):
         random = np.random.default_rng([seed, rows])
         if self.real:
             known, relation = real_columns(self.real)
@@ -99,20 +105,23 @@ class World:
         if field and "mismatch" in self.planted:
             x += 0.7  # the deployed sensors read high
         if self.task == "binary":
-            y = ((signal > 0) ^ (random.random(rows) < FLIPPED)).astype(int)
+            y = ((signal > 0) ^ (random.random(rows) < noise * FLIPPED)).astype(int)
         else:
-            y = signal + NOISE * random.normal(size=rows)
+            y = signal + noise * NOISE * random.normal(size=rows)
         return pd.DataFrame(x).add_prefix("x").assign(y=y)
 
     def config(self, seed, **run):
         data = {"train": self.draw(self.rows, seed), "target": "y", "task": self.task}
         if "mismatch" in self.planted:
             data["dev"] = self.draw(self.rows // 2, seed, field=True)
+        elif "dev_overfit" in self.planted:
+            data["dev"] = self.draw(self.rows // 2, seed, noise=self.dev_noise)
+            data |= {"test": self.draw(self.rows // 2, seed + 10**7), "same_distribution": True}
         elif self.rows > 10_000:
             data["split"] = [0.7, 0.15, 0.15]
         if self.task == "binary":
             data["positive"] = "1"
-        spoilt = next((gap for gap in self.planted if gap != "mismatch"), "sound")
+        spoilt = next((gap for gap in self.planted if gap in ("bias", "variance")), "sound")
         return {
             "data": data,
             "goal": {

@@ -3,21 +3,23 @@
 import sys
 
 from ngauto.recipe import Recipe
+from ngauto.search.ending import Ending
 from ngauto.search.lab import Lab
 
 FEW_FITS = 80  # a budget that buys fewer is planned as for a slow model
+BLEND_SECONDS = 0.15
 
 
 class Room:
     def __init__(self, lab: Lab) -> None:
         self.lab, self.costs = lab, lab.bench.costs
-        budget, history = lab.budget, lab.history
+        budget, history, ending = lab.budget, lab.history, Ending(lab)
         self.blends = any(remedy.name == "blend" for remedy in lab.setup.remedies) and lab.setup.may_blend
-        self.combine_deadline = lab.search_deadline() + 0.15
+        self.combine_deadline = ending.search_deadline() + BLEND_SECONDS
         # Fits end a little sooner, so that what the last of them found can still be blended.
-        self.deadline = self.combine_deadline - 0.15 - min(0.01 * budget.seconds, 1.0) * self.blends
-        self._set_aside = budget.seconds - lab.closing_seconds - self.deadline
-        self.grace = min(0.02 * budget.seconds, 1.0)  # a fit that is nearly done costs less than a new worker
+        self.deadline = self.combine_deadline - BLEND_SECONDS - min(0.01 * budget.seconds, 1.0) * self.blends
+        self._set_aside = budget.seconds - ending.closing_seconds - self.deadline
+        self.grace = min(0.01 * budget.seconds, 1.0)  # for a trial that is nearly done
         self.trials = sys.maxsize if budget.max_trials is None else budget.max_trials - history.trials_used
         self.trials_for_a_search = self.trials - (self.blends and self.trials > 1)
         self.slow = budget.seconds * lab.workers < FEW_FITS * self.costs.fit(history.champion.lead)

@@ -1,0 +1,54 @@
+"""The time that is kept back for the end of a run: to refit the champion, score the test rows and write the report."""
+
+from dataclasses import dataclass
+
+from ngauto.record.events import Trial
+from ngauto.search.lab import Lab, ranked
+
+CLOSING_SECONDS = 0.55  # for the last analysis, the report and the interpreter's exit
+MOST_TIME_TO_FINISH = 0.35  # of the budget
+SHARE_FOR_REPEATS = 0.05  # of the budget, for each member
+MOST_REPEATS = 4
+LIKELY_MEMBERS = 3  # of a blend that is yet to be made
+
+
+@dataclass(frozen=True)
+class Ending:
+    lab: Lab
+
+    @property
+    def closing_seconds(self) -> float:
+        return CLOSING_SECONDS + min(0.005 * self.lab.budget.seconds, 30) + 1e-6 * len(self.lab.dataset.sample)
+
+    @property
+    def importance_seconds(self) -> float:
+        return min(0.01 * self.lab.budget.seconds, 10)
+
+    @property
+    def most_for_refits(self) -> float:
+        budget = self.lab.budget
+        return max(min(budget.left - self.closing_seconds, MOST_TIME_TO_FINISH * budget.seconds), 1e-3)
+
+    def repeats(self, trial: Trial) -> int:
+        """How many refits of this member are averaged."""
+        budget, costs = self.lab.budget, self.lab.bench.costs
+        if not costs.families[trial.recipe.family].varies_by_seed:
+            return 1
+        once = costs.work(trial.recipe) if budget.counted else costs.refit(trial)
+        return min(max(int(SHARE_FOR_REPEATS * budget.seconds / once), 1), MOST_REPEATS)
+
+    def search_deadline(self) -> float:
+        """It leaves time to finish the champion, or the blend that may yet replace it."""
+        lab, champion = self.lab, self.lab.history.champion
+        needed = self._finishing([lab.bench.evidence.trial(recipe) for recipe in champion.recipes])
+        if lab.setup.may_blend and len(champion.members) < LIKELY_MEMBERS:
+            best = {trial.recipe.family: trial for trial in reversed(lab.leaders())}
+            needed = max(needed, 0.8 * self._finishing(ranked(best.values())[:LIKELY_MEMBERS]))
+        return lab.budget.seconds - min(needed, MOST_TIME_TO_FINISH * lab.budget.seconds) - self.closing_seconds
+
+    def _finishing(self, trials: list[Trial]) -> float:
+        lab, history = self.lab, self.lab.history
+        refits = [lab.bench.costs.refit(trial) * lab.setup.config.run.refit for trial in trials]
+        refitting = sum(seconds * self.repeats(trial) for seconds, trial in zip(refits, trials, strict=True))
+        scoring = history.sizes.test * sum(trial.score_cost * trial.fits for trial in [*trials, history.start_trial])
+        return 1.2 * max(*refits, (refitting + scoring + self.importance_seconds) / lab.workers)
