@@ -20,6 +20,7 @@ STEPS: Settings = {
     "features.keep": 1.0,
     "features.derived": 0,
     "features.target_encode": False,
+    "features.crosses": 0,
     "features.clusters": 0,
     "features.rotated": 0,
     "features.degree": 1,

@@ -8,6 +8,8 @@ from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy
 CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.keep")
 SMOOTH = ("linear", "gaussian_process", "kernel", "mlp")
 GAIN_BY_ROTATION = ("gaussian_process", "mlp", "extra_trees")
+SEE_ONLY_COMMON_LEVELS = ("gaussian_process", "kernel", "mlp", "extra_trees")
+MANY_LEVELS = 100
 WIDE = 1500  # columns, past which dense families are sped up by PCA
 
 
@@ -30,7 +32,8 @@ class Architecture(Remedy):
         # The family in hand has been tried, so it goes last.
         families.sort(key=lambda family: family is situation.family)
         portfolios = [self._starts(family, situation) for family in families]
-        starts = tuple(recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
+        in_turn = (recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
+        starts = tuple(sorted(in_turn, key=lambda recipe: _rows_seen(recipe) < 0.5))
         branches = []
         for family, portfolio in zip(families, portfolios, strict=True):
             best = next(
@@ -38,7 +41,7 @@ class Architecture(Remedy):
             )
             knobs = {name: knob for name, knob in family.knobs(shape).items() if knob.role != "length"}
             branches.append(Branch(best, knobs))
-        untried = sum(recipe.key not in situation.tried for recipe in starts) / max(len(starts), 1)
+        untried = sum(_rows_seen(it) for it in starts if it.key not in situation.tried) / max(len(starts), 1)
         reason = "another family may suit the data better, alone or in a blend"
         return Fit(
             reason, 0.06 + 0.2 * untried**2, tuple(branches), starts, brief=True, time_share=0.1 + 0.15 * untried
@@ -69,6 +72,11 @@ class Architecture(Remedy):
         return situation.search(f"another {' or '.join(knobs)} may suit the data better", 0.015, free, starts)
 
 
+def _rows_seen(recipe: Recipe) -> float:
+    """The share of the rows that count. A family that time allows only a small share is unlikely to win."""
+    return 1.0 if recipe.get("adapt.way") == "field" else float(recipe.get("rows.share"))
+
+
 def _portfolio(family: Family, situation: Situation) -> list[Recipe]:
     """The family's own starts, and after the first of them its variants with the steps that tend to suit it."""
     shape, subject, steps = situation.shape, situation.subject, _steps(family, situation)
@@ -97,7 +105,9 @@ def _steps(family: Family, situation: Situation) -> Settings:
     steps = {name: subject.get(name) for name in CARRIED_OVER if not family.reads_table}
     if shape.characters and family.name in ("linear", "svm"):
         steps["features.characters"] = True
+    if max(shape.categories, default=0) > MANY_LEVELS and family.name in SEE_ONLY_COMMON_LEVELS:
+        steps["features.target_encode"] = True
     is_wide = shape.width * subject.get("features.keep") > WIDE and not shape.problem.image_shape and not shape.words
-    if is_wide and family.name in ("kernel", "mlp"):
+    if is_wide and shape.rows > 3 * WIDE and family.name in ("kernel", "mlp"):
         steps["features.pca"] = 0.95
     return steps

@@ -13,6 +13,7 @@ MOST_CANDIDATES = 20
 MOST_MEMBERS = 6
 LEAST_SHARE = 0.03
 FARE = 0.001  # the share of the loss that a member of usual cost must save, to pay for its refit and its predictions
+USUAL_ROW_SECONDS = 2e-5  # to predict one
 MOST_CELLS = 100_000
 SPREAD = 20.0  # a prior, worth this many rows, that like models deserve like weights
 
@@ -40,10 +41,15 @@ class Blend(Remedy):
             trial.key: trial for trial in (*members, *(trial for _, trial in sorted(ranked, key=lambda pair: pair[0])))
         }
         candidates = list(trials.values())[:MOST_CANDIDATES]
-        fares = np.array([FARE * min(trial.fit_cost / situation.fit_seconds, 2) for trial in candidates]) + FARE / 10
+        fares = np.array([_fare(trial, situation) for trial in candidates])
         loads = np.array([situation.refit_load(trial) for trial in candidates])
         combine = partial(_blend, [trial.recipe for trial in candidates], fares, loads, situation.champion)
         return Combine("models that err differently average to less error", 0.05, combine)
+
+
+def _fare(trial: Trial, situation: Situation) -> float:
+    cost = min(trial.fit_cost / situation.fit_seconds, 2) + min(trial.score_cost / USUAL_ROW_SECONDS, 2)
+    return FARE * (0.1 + cost)
 
 
 def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champion, stored: Stored) -> Champion:

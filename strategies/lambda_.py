@@ -17,5 +17,5 @@ class Lambda(Remedy):
             else "more regularisation curbs overfitting"
         )
         return situation.search(
-            reason, 0.05 if situation.named else 0.015, knobs, situation.steps_along(knobs, -situation.direction)
+            reason, 0.05 if situation.named else 0.01, knobs, situation.steps_along(knobs, -situation.direction)
         )

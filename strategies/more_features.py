@@ -2,6 +2,8 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
 
+FEWEST_ROWS_TO_CROSS = 3000
+
 
 class MoreFeatures(Remedy):
     name = "more_features"
@@ -27,6 +29,8 @@ class MoreFeatures(Remedy):
             options.insert(1, situation.rotation)
         if shape.repeated:
             options.insert(1, {"features.target_encode": True})
+        if len(shape.repeated) > 1 and shape.rows > FEWEST_ROWS_TO_CROSS:
+            options.insert(1, {"features.crosses": 4})
         if shape.numeric:
             # Once clusters have helped, dev error picks their number.
             options += [
@@ -34,6 +38,6 @@ class MoreFeatures(Remedy):
             ]
         if not options:
             return Decline("there is nothing to derive columns from")
-        reason = "ratios, rotations, target means and cluster distances can show what single columns hide"
-        promise = 0.05 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02
+        reason = "ratios, crosses, rotations, target means and cluster distances can show what single columns hide"
+        promise = 0.08 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02
         return situation.compare(reason, promise, options)

@@ -2,6 +2,8 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Situation, span
 
+UNHURRIED = 150  # rounds: a model that stops after far fewer took steps too large for its data
+
 
 class TrainLonger(Remedy):
     name = "train_longer"
@@ -22,10 +24,14 @@ class TrainLonger(Remedy):
                 else "the model has no knob with the role length"
             )
         counts = {name: knob for name, knob in knobs.items() if not knob.inverse}
+        rates = {name: knob for name, knob in knobs.items() if knob.inverse}
         starts = [situation.turned(knobs, 0.15), situation.turned(knobs, 0.3)]
         if not stops_early:  # it may simply have been cut short
             longer = [situation.turned(counts, by) for by in (0.15, 0.35, 0.6)]
-            faster = situation.turned({name: knob for name, knob in knobs.items() if knob.inverse}, -0.25)
-            starts = [longer[1], longer[0], longer[0] | faster, starts[0], longer[2]]
+            starts = [longer[1], longer[0], longer[0] | situation.turned(rates, -0.25), starts[0], longer[2]]
         promise = 0.004 if subject.family in ("extra_trees", "kernel") else 0.1 if situation.named else 0.02
+        if stops_early and rates and (haste := UNHURRIED / max(situation.length or UNHURRIED, 10)) > 2:
+            gentler = {name: knob.at(knob.position(subject.get(name) / haste)) for name, knob in rates.items()}
+            starts.insert(0, gentler | {length_knob: max(subject.get(length_knob), 4 * UNHURRIED)})
+            promise = max(promise, 0.02 * haste)
         return situation.search("longer, gentler training fits more closely", promise, knobs, starts, brief=True)

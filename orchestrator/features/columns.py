@@ -10,10 +10,10 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import PolynomialFeatures
 
-from ngauto.arrays import Array, Index
+from ngauto.arrays import Array
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.scaling import Scaler
-from ngauto.features.survey import survey, target_columns
+from ngauto.features.survey import survey
 
 Step = Callable[[Rows], Rows]
 OPERATIONS: list[Callable[[Array, Array], Array]] = [np.divide, np.subtract, np.multiply, np.add]
@@ -56,48 +56,6 @@ def _explained(residuals: Array, column: Array) -> float:
     bins = np.searchsorted(edges, column)
     sizes = np.bincount(bins)
     return sum(float((np.bincount(bins, residual) ** 2 / (sizes + 20)).sum()) for residual in residuals.T)
-
-
-def repeated_columns(rows: Rows, fewest: int = 8) -> Index:
-    """Columns with many values that each recur: large categories, and whole numbers that may be codes."""
-    ordered = np.sort(rows.x[:20_000, rows.joint :][:, :200], axis=0)
-    distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
-    whole = np.nansum(ordered % 1, axis=0) == 0
-    found = np.flatnonzero(whole & (distinct >= fewest) & (distinct * 3 <= len(ordered)))
-    return found[np.argsort(-distinct[found], kind="stable")][:12] + rows.joint
-
-
-class TargetMeans:
-    """The shrunken mean target of each value of a repeated column."""
-
-    def __init__(self, sample: Sample, columns: Index) -> None:
-        targets = target_columns(sample.y, most=3)
-        centred = (targets - np.average(targets, axis=0, weights=sample.weight)) * sample.weight[:, None]
-        self.tables = {}
-        for column in columns:
-            values, code = np.unique(np.nan_to_num(sample.rows.x[:, column], nan=-1), return_inverse=True)
-            sums = np.column_stack([np.bincount(code, part) for part in centred.T])
-            self.tables[column] = values, sums / (np.bincount(code, sample.weight) + 8)[:, None]
-
-    def columns(self, x: Array) -> Array:
-        found = [np.empty((len(x), 0))]
-        for column, (values, means) in self.tables.items():
-            cells = np.nan_to_num(x[:, column], nan=-1)
-            place = np.searchsorted(values, cells).clip(max=len(values) - 1)
-            found.append(means[place] * (values[place] == cells)[:, None])
-        return np.hstack(found)
-
-    def __call__(self, rows: Rows) -> Rows:
-        return rows.plus(self.columns(rows.x))
-
-    def cross_fitted(self, sample: Sample) -> Rows:
-        """For the training rows themselves, which must not see their own targets, nor their group's."""
-        added, fold = self.columns(sample.rows.x), sample.unit % 5
-        for number in np.unique(fold) if np.ptp(fold) else ():
-            others = TargetMeans(sample.take(np.flatnonzero(fold != number)), np.array(list(self.tables), dtype=int))
-            own = others.columns(sample.rows.x[fold == number])
-            added[fold == number] = own if own.shape[1] == added.shape[1] else 0
-        return sample.rows.plus(added)
 
 
 class Clusters:

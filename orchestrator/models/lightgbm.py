@@ -9,12 +9,14 @@ from lightgbm.callback import CallbackEnv, EarlyStopException
 
 from ngauto.arrays import Scores
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.means import LargeCategories
 from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
 MOST_WORDS = 500
+MOST_LEVELS = 100  # of a category that trees split on by level: with more they overfit at once
 MOST_FIRST_ROUNDS = 600  # a slower pace is for train_longer to earn, since it slows predictions too
 
 
@@ -109,7 +111,9 @@ class Booster(Predictor):
         self.exponential = problem.objective.kind == "tweedie"
         # Labels are float32 inside LightGBM, so a regression target is brought near 0 first.
         self.origin = 0.0 if problem.classes or self.exponential else float(np.median(train.y))
-        x = self._matrix(train.rows)
+        self.large = LargeCategories(train, MOST_LEVELS)
+        rows = self.large.cross_fitted(train)
+        x = self._matrix(rows)
         options: dict[str, Any] = {
             "num_leaves": params["leaves"],
             "max_bin": params["bins"],
@@ -135,11 +139,12 @@ class Booster(Predictor):
         }
         if problem.monotone:
             options["monotone_constraints"] = [*problem.monotone, *[0] * (x.shape[1] - len(problem.monotone))]
-        categories = np.flatnonzero(train.rows.levels).tolist()
+        categories = np.flatnonzero(rows.levels).tolist()
         data = lightgbm.Dataset(x, train.y - self.origin, weight=train.uneven_weight, categorical_feature=categories)
         held, stop = [], fitting.stop
         if stop:
-            held = [data.create_valid(self._matrix(stop.rows), stop.y - self.origin, weight=stop.uneven_weight)]
+            x = self._matrix(self.large(stop.rows))
+            held = [data.create_valid(x, stop.y - self.origin, weight=stop.uneven_weight)]
         watch = _Watch(fitting, patience=int(np.clip(3 / params["learning_rate"], 15, 300)))
         booster = lightgbm.train(options, data, params["rounds"], held, callbacks=[watch], keep_training_booster=True)
         self.length = watch.best_round
@@ -156,9 +161,8 @@ class Booster(Predictor):
         return beside(rows.x, self.words(rows)) if self.words.kept else rows.x
 
     def scores(self, rows: Rows) -> Scores:
-        raw = self._booster.predict(
-            self._matrix(rows), num_iteration=self.length, raw_score=True, num_threads=int(len(rows) < 500)
-        )
+        x, threads = self._matrix(self.large(rows)), int(len(rows) < 500)  # 0 means all that are allowed
+        raw = self._booster.predict(x, num_iteration=self.length, raw_score=True, num_threads=threads)
         scores: Scores = np.reshape(np.asarray(raw), (len(rows), -1))
         return np.exp(scores) if self.exponential else scores + self.origin
 

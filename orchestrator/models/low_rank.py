@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
-from ngauto.features.columns import repeated_columns
+from ngauto.features.means import repeated_columns
 from ngauto.knobs import Knob, Settings, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
-from ngauto.features import augment, columns
+from ngauto.features import augment, columns, means
 from ngauto.features.images import CELLS, DIRECTIONS, Gradients
 from ngauto.metrics.scores import for_all_classes
 from ngauto.models.base import Family, Fitting, Predictor, Shape
@@ -55,7 +55,8 @@ class Stage(Predictor):
         makers: dict[str, Callable[[Any], columns.Step]] = {
             "features.gradients": lambda _: Gradients(problem.image_shape or ()),
             "features.keep": lambda share: columns.Keep(train, share),
-            "features.target_encode": lambda _: columns.TargetMeans(train, columns.repeated_columns(train.rows)),
+            "features.target_encode": lambda _: means.TargetMeans(train, zip(means.repeated_columns(train.rows))),
+            "features.crosses": lambda count: means.TargetMeans(train, means.best_crosses(train, count)),
             "features.derived": lambda count: columns.Derived(train, count),
             "features.rotated": lambda count: columns.Rotated(train, count),
             "features.degree": lambda degree: columns.Polynomial(train, degree),
@@ -64,9 +65,8 @@ class Stage(Predictor):
         }
         for name in (name for name in makers if name in recipe.settings):
             step = makers[name](recipe.get(name))
-            train = replace(
-                train, rows=step.cross_fitted(train) if isinstance(step, columns.TargetMeans) else step(train.rows)
-            )
+            rows = step.cross_fitted(train) if isinstance(step, means.TargetMeans) else step(train.rows)
+            train = replace(train, rows=rows)
             self.steps.append(step)
         if recipe.get("augment.oversample") > 1:
             train, self.offset = augment.oversampled(train, recipe.get("augment.oversample"), problem.classes)
@@ -100,7 +100,8 @@ def shape_after_steps(recipe: Recipe, shape: Shape) -> Shape:
         numeric = CELLS * CELLS * DIRECTIONS
     numeric, categories = math.ceil(numeric * keep), categories[: math.ceil(len(categories) * keep)]
     numeric += min(numeric, recipe.get("features.rotated"))
-    numeric += recipe.get("features.derived") + recipe.get("features.target_encode") * len(shape.repeated)
+    numeric += recipe.get("features.target_encode") * len(shape.repeated) + recipe.get("features.crosses")
+    numeric += recipe.get("features.derived")
     numeric += columns.polynomial_terms(numeric, recipe.get("features.degree")) + recipe.get("features.clusters")
     if recipe.get("features.pca"):
         numeric, categories = min(numeric // 2 + 1, columns.MOST_COMPONENTS), ()

@@ -16,7 +16,8 @@ STEP_SECONDS = {
     "features.derived": 0.08,
     "features.keep": 0.04,
     "features.clusters": 0.05,
-    "features.pca": 0.3,
+    "features.pca": 0.1,
+    "features.crosses": 0.1,
     "features.rotated": 0.01,
 }
 FEWEST_ROWS = 500  # that a model is cut down to for lack of time

@@ -9,6 +9,7 @@ CLOSING_SECONDS = 0.55  # for the last analysis, the report and the interpreter'
 MOST_TIME_TO_FINISH = 0.35  # of the budget
 SHARE_FOR_REPEATS = 0.05  # of the budget, for each member
 MOST_REPEATS = 4
+REPEATS_PREDICT_IN = 1e-5  # seconds a row, together
 LIKELY_MEMBERS = 3  # of a blend that is yet to be made
 
 
@@ -35,7 +36,8 @@ class Ending:
         if not costs.families[trial.recipe.family].varies_by_seed:
             return 1
         once = costs.work(trial.recipe) if budget.counted else costs.refit(trial)
-        return min(max(int(SHARE_FOR_REPEATS * budget.seconds / once), 1), MOST_REPEATS)
+        affordable = min(SHARE_FOR_REPEATS * budget.seconds / once, REPEATS_PREDICT_IN / (trial.score_cost + 1e-12))
+        return min(max(int(affordable), 1), MOST_REPEATS)
 
     def search_deadline(self) -> float:
         """It leaves time to finish the champion, or the blend that may yet replace it."""

@@ -22,7 +22,7 @@ from ngauto.data.usable import Wants
 from ngauto.diagnosis.gaps import GapName
 from ngauto.diagnosis.ladder import default_thresholds
 from ngauto.errors import InputError, did_you_mean
-from ngauto.features.columns import repeated_columns
+from ngauto.features.means import repeated_columns
 from ngauto.metrics import metric_for, scorer_metric
 from ngauto.metrics.base import Metric
 from ngauto.models import FAMILIES
