@@ -51,7 +51,9 @@ def opened_lab(
                 folder.log.unlink()
                 history = History()
             budget.earlier = history.spent
-            yield Lab(setup, folder, history, pool, budget, listener)
+            lab = Lab(setup, folder, history, pool, budget, listener)
+            del setup  # and with it the rows as read: the lab maps the workers' copy
+            yield lab
         except OSError as error:
             raise RunError(
                 f"Writing to {folder.path} failed: {error.strerror or error}. "

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import minimize
 
-from ngauto.remedy import Array, Champion, Combine, Decline, Member, Proposal, Recipe, Remedy, Situation, Stored
+from ngauto.remedy import Array, Champion, Combine, Decline, Member, Proposal, Recipe, Remedy, Situation, Stored, Trial
 
 PER_FAMILY = 2  # more would let one family win by luck
 MOST_CANDIDATES = 20

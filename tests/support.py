@@ -12,12 +12,16 @@ import pandas as pd
 
 import ngauto
 from ngauto.config import load_config
+from ngauto.data.split import Split
+from ngauto.plan import SplitPlan
+from ngauto.recipe import Recipe
 from ngauto.record.folder import RunFolder
 from ngauto.search.budget import Budget
 from ngauto.search.probes import probe_if_due
 from ngauto.search.setup import prepare
 from ngauto.sitting import measure_start, open_sitting, opened_lab, run_to_the_end
 from ngauto.strategies import REMEDIES
+from ngauto.workers.tasks import Fit, Job
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngauto"]
@@ -61,6 +65,26 @@ def shifted(rows, seed=1):
 
 def setup_for(train, data=(), **sections):
     return prepare(load_config({"data": {"train": train, "target": "y", **dict(data)}, **sections}), REMEDIES)
+
+
+class Bench:
+    """Single fits on the first fold, in this process."""
+
+    def __init__(self, rows, **options):
+        self.setup = setup = setup_for(rows, **options)
+        self.split = Split(setup.dataset, setup.parts, SplitPlan(folds=2, pooled=not len(setup.parts.dev)), 0, set())
+        self.job = Job(setup.dataset.sample, setup.shape.problem, setup.families, 0)
+
+    def start(self, family, **changes):
+        return Recipe(family=family).changed(self.setup.families[family].starts(self.setup.shape, 0.05)[0] | changes)
+
+    def fit(self, recipe, job=None):
+        fold = self.split.folds(adapted=recipe.adapted)[0]
+        self.rows = self.split.scored[fold.slots[fold.slots >= self.split.slots["dev"].start]]
+        return Fit(recipe, fold, self.rows, np.ones(len(self.rows), dtype=bool)).run(job or self.job, 1)
+
+    def error(self, recipe):
+        return float(np.std(self.fit(recipe).scores[:, 0] - self.job.sample.y[self.rows]))
 
 
 def accepted(audit):

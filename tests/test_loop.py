@@ -24,6 +24,7 @@ CURVES = {"goal": GOAL, "model": LINEAR}
 def test_a_healthy_model_is_left_alone(runner):
     audit = runner.run(classes(3000), **CURVES)
     assert (audit.outcome, audit.history.rounds) == ("closed", [])
+    assert ngauto.audit(runner.output).audit.remedy.tolist() == []
     assert any(step.startswith("Keep yours") for step in audit.history.finished.advice)
 
 

@@ -18,7 +18,7 @@ def simulation(monkeypatch, pool):
 
 
 def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation):
-    cells = product(("none", "bias", "mismatch"), ("binary", "regression"))
+    cells = product(("none", "bias", "mismatch", "dev_overfit"), ("binary", "regression"))
     worlds = [simulation.World(fault, task, 3000, "linear") for fault, task in cells]
     worlds.append(simulation.World("variance", "regression", 3000, "kernel"))
     found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=6, trials=5)])

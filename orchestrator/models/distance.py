@@ -98,7 +98,7 @@ class Distance:
 
     def _climb(self, kernel: Kernel, x: Array, targets: Array, weight: Array, rate: float, share: float) -> None:
         scaled = self._bent(x) * self._scale
-        slopes = _likelihood_slopes(kernel, self._mixed(scaled), targets, self.noise / weight)
+        slopes = likelihood_slopes(kernel, self._mixed(scaled), targets, self.noise / weight)
         if slopes is None:
             self.log_noise.value += 1
             return
@@ -133,7 +133,7 @@ def _batch(points: Array, targets: Array, random: np.random.Generator, *, local:
     return np.union1d(near, random.choice(len(points), BATCH_ROWS - NEIGHBOURS, replace=False))
 
 
-def _likelihood_slopes(kernel: Kernel, points: Array, targets: Array, noise: Array) -> tuple[Array, float] | None:
+def likelihood_slopes(kernel: Kernel, points: Array, targets: Array, noise: Array) -> tuple[Array, float] | None:
     """Of the log likelihood, by each point and by the log of the noise. None where rounding spoils the kernel."""
     squared = squared_distances(points, points)
     gram = similarity(kernel, squared.copy())

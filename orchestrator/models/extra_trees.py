@@ -22,6 +22,7 @@ MOST_LEAVES = 400_000  # in the whole forest, which keeps a stored model near 60
 class ExtraTrees(Family):
     name = "extra_trees"
     calibrated = False
+    varies_by_seed = True
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         return {

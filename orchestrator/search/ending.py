@@ -9,7 +9,7 @@ CLOSING_SECONDS = 0.55  # for the last analysis, the report and the interpreter'
 MOST_TIME_TO_FINISH = 0.35  # of the budget
 SHARE_FOR_REPEATS = 0.05  # of the budget, for each member
 MOST_REPEATS = 4
-REPEATS_PREDICT_IN = 1e-5  # seconds a row, together
+REPEATS_PREDICT_IN = 1e-5  # seconds a row, together; a longer run puts accuracy first, and allows more
 LIKELY_MEMBERS = 3  # of a blend that is yet to be made
 
 
@@ -36,7 +36,8 @@ class Ending:
         if not costs.families[trial.recipe.family].varies_by_seed:
             return 1
         once = costs.work(trial.recipe) if budget.counted else costs.refit(trial)
-        affordable = min(SHARE_FOR_REPEATS * budget.seconds / once, REPEATS_PREDICT_IN / (trial.score_cost + 1e-12))
+        row_seconds = REPEATS_PREDICT_IN * min(max(budget.seconds / 60, 1), 5)
+        affordable = min(SHARE_FOR_REPEATS * budget.seconds / once, row_seconds / (trial.score_cost + 1e-12))
         return min(max(int(affordable), 1), MOST_REPEATS)
 
     def search_deadline(self) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
 from ngauto.data.dataset import Dataset
@@ -49,14 +49,15 @@ class Lab:
     def __post_init__(self) -> None:
         self.store = Store(self.folder.path)
         self.share(self.setup.dataset)
+        self.setup = replace(self.setup, dataset=self.dataset)
 
     def share(self, dataset: Dataset) -> None:
-        self.dataset, self._benches = dataset, {}
         self.folder.scratch.mkdir(exist_ok=True)
         for old in self.folder.scratch.iterdir():
             old.unlink()
         path = self.folder.scratch / f"job-{uuid4().hex}"
-        Job(dataset.sample, self.setup.shape.problem, self.setup.families, self.setup.config.run.seed).save(path)
+        job = Job(dataset.sample, self.setup.shape.problem, self.setup.families, self.setup.config.run.seed)
+        self.dataset, self._benches = replace(dataset, sample=job.save(path)), {}
         self.pool.share(path)
 
     def record(self, event: Event) -> None:

@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,11 @@ class Job:
     families: dict[str, Family]
     seed: int
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path) -> Sample:
+        """Gives the sample back with its numbers mapped from the file, so that the coordinator needs no copy."""
         joblib.dump((self.sample, sys.path, cloudpickle.dumps((self.problem, self.families, self.seed))), path)
+        mapped = np.asarray(joblib.load(path, mmap_mode="r")[0].rows.x)
+        return replace(self.sample, rows=replace(self.sample.rows, x=mapped))
 
     @classmethod
     def load(cls, path: str) -> "Job":

@@ -107,15 +107,7 @@ def kills(folder, count):
 
 def cluster(folder, workers):
     """One Dask worker with this many threads: each thread has a process of its own, as on separate machines."""
-    loopback = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        folder / "dask.json",
-    ]
+    loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--scheduler-file=dask.json"]
     roles = (["scheduler", "--port", "0"], ["worker", "--no-nanny", "--nthreads", workers])
     dask = [subprocess.Popen(["dask", *role, *loopback], cwd=folder, stderr=subprocess.DEVNULL) for role in roles]
     try:

@@ -164,4 +164,4 @@ def test_resampling_finds_most_of_the_optimism():
     random = np.random.default_rng(0)
     searches = [equally_good(random, 100) for _ in range(30)]
     true = -np.mean([min(loss.value for loss in losses) for losses in searches])
-    assert 0.6 < np.mean([optimism(losses).value for losses in searches]) / true < 1.1
+    assert 0.75 < np.mean([optimism(losses).value for losses in searches]) / true < 1.1

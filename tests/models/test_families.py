@@ -6,15 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support import classes, setup_for, shifted, values
+from support import Bench, classes, shifted, values
 
 from ngauto.data.rows import Sample
-from ngauto.data.split import Split
 from ngauto.metrics.scores import probabilities
 from ngauto.models import FAMILIES
-from ngauto.plan import SplitPlan
-from ngauto.recipe import Recipe
-from ngauto.workers.tasks import Fit, Job
+from ngauto.models.fitted import rows_used
 
 
 def messy(rows):
@@ -37,37 +34,21 @@ TABLES = {
 }
 
 
-class Bench:
-    def __init__(self, rows, **options):
-        self.setup = setup = setup_for(rows, **options)
-        self.split = Split(setup.dataset, setup.parts, SplitPlan(folds=2, pooled=not len(setup.parts.dev)), 0, set())
-        self.job = Job(setup.dataset.sample, setup.shape.problem, setup.families, 0)
+def keeps_its_promises(bench, recipe):
+    sample = bench.job.sample
+    before = sample.rows.x.copy()
+    first = bench.fit(recipe)
+    np.testing.assert_array_equal(sample.rows.x, before)
+    assert first.scores.shape == (len(bench.rows), bench.job.problem.outputs)
+    np.testing.assert_allclose(pickle.loads(first.model).scores(sample.rows.take(bench.rows)), first.scores, atol=1e-4)
 
-    def start(self, family, **changes):
-        return Recipe(family=family).changed(self.setup.families[family].starts(self.setup.shape, 0.05)[0] | changes)
-
-    def fit(self, recipe, job=None):
-        fold = self.split.folds(adapted=recipe.adapted)[0]
-        self.rows = self.split.scored[fold.slots[fold.slots >= self.split.slots["dev"].start]]
-        return Fit(recipe, fold, self.rows, np.ones(len(self.rows), dtype=bool)).run(job or self.job, 1)
-
-    def keeps_its_promises(self, recipe):
-        sample = self.job.sample
-        before = sample.rows.x.copy()
-        first = self.fit(recipe)
-        np.testing.assert_array_equal(sample.rows.x, before)
-        assert first.scores.shape == (len(self.rows), self.job.problem.outputs)
-        np.testing.assert_allclose(
-            pickle.loads(first.model).scores(sample.rows.take(self.rows)), first.scores, atol=1e-4
-        )
-
-        # With every held-out row spoilt, the model is the same: it is seeded, and it never saw them.
-        held = np.concatenate([self.rows, self.setup.parts.test])
-        x, y = before.copy(), sample.y.copy()
-        x[held], y[held] = 0, y[held][::-1]
-        spoilt = replace(self.job, sample=Sample(replace(sample.rows, x=x), y, sample.weight, sample.unit))
-        again = pickle.loads(self.fit(recipe, spoilt).model)
-        np.testing.assert_allclose(again.scores(sample.rows.take(self.rows)), first.scores, atol=1e-4)
+    # With every held-out row spoilt, the model is the same: it is seeded, and it never saw them.
+    held = np.concatenate([bench.rows, bench.setup.parts.test])
+    x, y = before.copy(), sample.y.copy()
+    x[held], y[held] = 0, y[held][::-1]
+    spoilt = replace(bench.job, sample=Sample(replace(sample.rows, x=x), y, sample.weight, sample.unit))
+    again = pickle.loads(bench.fit(recipe, spoilt).model)
+    np.testing.assert_allclose(again.scores(sample.rows.take(bench.rows)), first.scores, atol=1e-4)
 
 
 @pytest.mark.parametrize("task", TABLES)
@@ -77,10 +58,10 @@ def test_a_family_is_seeded_pickles_and_sees_no_held_out_row(family, task):
     if FAMILIES[family].unsuitable(bench.setup.shape):
         assert family in ("anomaly", "low_rank")
     else:
-        bench.keeps_its_promises(bench.start(family))
+        keeps_its_promises(bench, bench.start(family))
 
 
-@pytest.mark.parametrize("family", ["lightgbm", "linear", "kernel", "mlp", "extra_trees", "svm"])
+@pytest.mark.parametrize("family", ["lightgbm", "linear", "gaussian_process", "kernel", "mlp", "extra_trees", "svm"])
 def test_a_family_learns_a_target_far_from_zero(family):
     bench = Bench(values(600).assign(y=lambda table: table.y + 1e9))
     scores = bench.fit(bench.start(family)).scores[:, 0]
@@ -95,6 +76,8 @@ def test_a_family_learns_a_target_far_from_zero(family):
         {"features.keep": 0.5},
         {"features.derived": 6},
         {"features.target_encode": True},
+        {"features.crosses": 2},
+        {"features.rotated": 3},
         {"features.clusters": 4},
         {"features.degree": 2},
         {"features.pca": 0.9},
@@ -109,7 +92,7 @@ def test_a_family_learns_a_target_far_from_zero(family):
 )
 def test_a_step_is_fitted_inside_the_training_fold(steps):
     bench = Bench(TABLES["regression"], data={"dev": messy(values(200, seed=1))})
-    bench.keeps_its_promises(bench.start("linear", **steps))
+    keeps_its_promises(bench, bench.start("linear", **steps))
 
 
 def test_oversampling_leaves_probabilities_true():
@@ -152,6 +135,22 @@ def test_an_unadapted_model_learns_nothing_from_deployment_rows():
     bench = Bench(classes(300), data={"dev": shifted(200)})
     fold = bench.split.folds()[0]
     assert not np.isin([*fold.train, *fold.stop], bench.setup.parts.dev).any()
+
+
+def test_a_share_of_the_rows_keeps_every_deployment_row():
+    bench = Bench(classes(1000), data={"dev": shifted(400)})
+    fold = bench.split.folds(adapted=True)[0]
+    train, _ = rows_used(bench.start("linear", **{"adapt.way": "pooled", "rows.share": 0.25}), fold)
+    assert np.isin(train, fold.field).sum() == np.isin(fold.train, fold.field).sum() > 0
+    assert np.isin(train, fold.field, invert=True).sum() == pytest.approx(
+        np.isin(fold.train, fold.field, invert=True).sum() / 4, abs=1
+    )
+
+
+def test_rotation_shows_trees_a_faint_direction():
+    rows = values(1500, lambda x: x[:, 1], noise=0.1).assign(x1=lambda table: table.x0 + table.x1 / 50)
+    bench = Bench(rows)
+    assert bench.error(bench.start("lightgbm", **{"features.rotated": 4})) < bench.error(bench.start("lightgbm")) / 3
 
 
 def test_a_linear_trend_survives_the_turn_of_the_year():

@@ -58,6 +58,14 @@ def test_train_longer_adds_rounds(runner):
     assert audit.history.finished.test.value < 0.5
 
 
+def test_train_longer_slows_a_booster_that_stopped_after_a_few_steps(runner):
+    model = {"family": "lightgbm", "params": {"learning_rate": 0.4, "leaves": 60}}
+    audit = runner.only("train_longer", values(1000), goal=RMSE | {"human_level": 0}, model=model, trials=1)
+    first, gentler = audit.history.start_trial, audit.history.trials[audit.history.rounds[0].tried[0]]
+    assert first.length < 30
+    assert gentler.length > 3 * first.length
+
+
 def test_more_features_finds_a_product(runner):
     audit = runner.only("more_features", values(1500, lambda x: x[:, 0] * x[:, 1]), goal=RMSE, model=LINEAR)
     assert accepted(audit)[0] == ("bias", "more_features")

@@ -12,6 +12,7 @@ import ngauto
 
 pytest.importorskip("distributed")
 
+LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
 MODEL = """
 import time
 from sklearn.tree import DecisionTreeClassifier
@@ -31,18 +32,8 @@ def dask(tmp_path):
     def start(*words):
         folder = tmp_path / f"machine-{len(started)}"
         folder.mkdir()
-        common = [
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-            "--scheduler-file",
-            tmp_path / "scheduler.json",
-        ]
-        started.append(
-            subprocess.Popen([sys.executable, "-m", "dask", *words, *common], cwd=folder, stderr=subprocess.DEVNULL)
-        )
+        command = [sys.executable, "-m", "dask", *words, *LOOPBACK, "--scheduler-file", tmp_path / "scheduler.json"]
+        started.append(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
         return started[-1]
 
     yield start

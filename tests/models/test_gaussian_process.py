@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from sklearn.gaussian_process.kernels import RBF, Matern
+from support import Bench, values
+
+from ngauto.models.distance import likelihood_slopes
+from ngauto.models.similarity import similarity, squared_distances
+
+KERNELS = {"gaussian": RBF(0.5**0.5), "matern": Matern(nu=1.5), "laplace": Matern(nu=0.5)}
+POINTS = np.random.default_rng(0).normal(0, 0.5, (40, 3)).astype(np.float32)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_kernel_is_scikit_learns(kernel):
+    ours = similarity(kernel, squared_distances(POINTS, POINTS))
+    np.testing.assert_allclose(ours, KERNELS[kernel](POINTS), atol=2e-3)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_slopes_are_those_of_the_marginal_likelihood(kernel):
+    targets, noise = np.sin(3 * POINTS[:, :1]), np.linspace(0.05, 0.2, len(POINTS))
+
+    def likelihood(points, noise):
+        gram = KERNELS[kernel](points) + np.diag(noise)
+        return (
+            -(len(points) * np.log((targets * np.linalg.solve(gram, targets)).sum()) + np.linalg.slogdet(gram)[1]) / 2
+        )
+
+    by_point, by_noise = likelihood_slopes(kernel, POINTS, targets, noise)
+    points, nudge = POINTS.astype(float), np.random.default_rng(1).normal(0, 1e-6, POINTS.shape)
+    here = likelihood(points, noise)
+    assert (by_point * nudge).sum() == pytest.approx(likelihood(points + nudge, noise) - here, rel=0.01)
+    assert by_noise * 1e-6 == pytest.approx(likelihood(points, noise * np.exp(1e-6)) - here, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [lambda x: np.sin(3 * x[:, 0]) + x[:, 1], lambda x: 2 * np.sin(x[:, :4].sum(axis=1)), lambda x: 3 * (x[:, 0] > 0)],
+    ids=["idle columns", "a slanted direction", "a step"],
+)
+def test_a_learnt_distance_beats_a_fixed_one(rule):
+    bench = Bench(values(1000, rule, columns=12, noise=0.1))
+    assert bench.error(bench.start("gaussian_process")) < 0.6 * bench.error(bench.start("kernel", focus=0.0))
+
+
+@pytest.mark.parametrize("spoil", [lambda rows: rows.assign(x0=1.0, x1=2.0), lambda rows: rows.round()])
+def test_constant_or_repeated_rows_are_no_trouble(spoil):
+    bench = Bench(spoil(values(300, columns=2)))
+    assert bench.error(bench.start("gaussian_process")) < 1.2 * bench.job.sample.y.std()
