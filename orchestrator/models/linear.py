@@ -14,6 +14,7 @@ from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 
+MOST_TERMS = 1500  # that a degree over 2 may add: past this, a kernel does the same for less
 MOST_DOUBLES = 4_000_000
 
 
@@ -22,7 +23,9 @@ class Linear(Family):
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = {"lambda": span("lambda", 1e-4, 1e4), "scaling": one_of("other", "standard", "soft", "rank")}
-        return knobs | ({"degree": span("degree", 1, 8)} if shape.numeric else {})
+        most = min(max(shape.rows, 100), MOST_TERMS)
+        highest = max((degree for degree in range(3, 9) if polynomial_terms(shape.numeric, degree) <= most), default=2)
+        return knobs | ({"degree": span("degree", 1, highest)} if shape.numeric else {})
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         plain = {"lambda": 0.05 if shape.words else 1.0, "degree": 1, "scaling": "standard"}
@@ -36,9 +39,9 @@ class Linear(Family):
         width, kind = self._width(params, shape), shape.problem.objective.kind
         if kind == "quantile":
             return 0.01 + 2e-9 * shape.rows**2 * (width + 20)
-        passes = (
-            1 + min(width, shape.rows) / 100 if kind != "log_loss" else (5 + shape.problem.outputs) * params["degree"]
-        )
+        passes = 1 + min(width, shape.rows) / 50
+        if kind == "log_loss":  # powers are so alike that the solver needs many more steps
+            passes = (5 + shape.problem.outputs) * params["degree"] ** 2.5
         return 0.005 + shape.rows * (width * (5e-9 + 1.5e-9 * passes) + 5e-7 * shape.problem.outputs)
 
     def memory(self, params: Settings, shape: Shape) -> float:

@@ -12,9 +12,10 @@ FURTHEST = {"gaussian": 14, "matern": 90, "laplace": 200}
 
 
 def squared_distances(x: Array, others: Array) -> Array:
-    squared: Array = (-2 * x) @ others.T
-    squared += np.einsum("ij,ij->i", x, x)[:, None]
-    squared += np.einsum("ij,ij->i", others, others)
+    """By one product, since adding the lengths afterwards would take longer than the product does."""
+    left = np.column_stack([-2 * x, np.einsum("ij,ij->i", x, x), np.ones(len(x), x.dtype)])
+    right = np.column_stack([others, np.ones(len(others), others.dtype), np.einsum("ij,ij->i", others, others)])
+    squared: Array = left @ right.T
     return squared
 
 

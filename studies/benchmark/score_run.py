@@ -22,15 +22,8 @@ def main(folder: str, task_folder: str) -> None:
         predicted = pd.DataFrame(model.predict_proba(rows), columns=model.classes_.astype(str))
     predict_s = round(time.monotonic() - started, 3)
     fitting = sum(trial.seconds for trial in history.trials.values()) + history.finished.refit_seconds
-    print(
-        json.dumps(
-            {
-                "loss": task.loss(predicted),
-                "predict_s": predict_s,
-                "busy": round(fitting / history.spent / usable_cores(), 2),
-            }
-        )
-    )
+    busy = round(fitting / history.spent / usable_cores(), 2)
+    print(json.dumps(task.score(predicted) | {"predict_s": predict_s, "busy": busy}))
 
 
 if __name__ == "__main__":
