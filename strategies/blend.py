@@ -96,7 +96,8 @@ def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champ
     held = {member.recipe.key: member.weight for member in champion.members}
     standing = np.array([held.get(recipe.key, 0.0) for recipe in candidates])
     if mixture.averaged:
-        mixture = replace(mixture, unit=2 * mixture.of(standing.argmax(keepdims=True)).loss(np.ones(1))[0] or 1.0)
+        lead = mixture.of(np.array([standing.argmax()]))
+        mixture = replace(mixture, unit=2 * lead.loss(np.ones(1))[0] or 1.0)
     weights, fitted = mixture.best_weights(standing), np.zeros(len(candidates))
     kept = _worth_keeping(mixture, weights, fares, loads)
     fitted[kept] = mixture.of(kept).best_weights(weights[kept])

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from ngauto.arrays import Array
 from ngauto.data.leaks import fingerprints
-from ngauto.data.rows import Rows
+from ngauto.data.rows import CHUNK_CELLS, Rows
 from ngauto.data.schema import Column
 from ngauto.frozen import Frozen
 
@@ -21,7 +21,6 @@ DATE_PARTS = {"days": 0, "month": 550, "day": 45, "day_of_week": 10, "hour": 1.5
 TEXT_PARTS = {"length": r"(?s).", "digits": r"\d", "capitals": r"[A-Z]"}
 LARGEST = 1e18  # its square is still a finite float32
 MOST_CHARACTERS = 4_000_000  # past this much text, runs of characters cost more than they give
-CHUNK_CELLS = 2_000_000
 
 
 class Layout(Frozen):

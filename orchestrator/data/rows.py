@@ -1,5 +1,6 @@
 """Rows as models see them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ngauto.arrays import Array, Index
+
+CHUNK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,17 @@ class Rows:
             characters=None if self.characters is None else self.characters[rows],
             frame=None if self.frame is None else self.frame.iloc[rows].reset_index(drop=True),
         )
+
+    def mapped(self, step: Callable[["Rows"], "Rows"]) -> "Rows":
+        """With `x` as the step makes it. A chunk at a time, so that a large table is spared the step's copies."""
+        size = max(CHUNK_CELLS // max(self.x.shape[1], 1), 1)
+        first = step(replace(self, x=self.x[:size]))
+        if len(self) <= size:
+            return first
+        x = np.empty((len(self), first.x.shape[1]), dtype=np.float32)
+        for start in range(0, len(self), size):
+            x[start : start + size] = step(replace(self, x=self.x[start : start + size])).x if start else first.x
+        return replace(first, x=x)
 
     def plus(self, columns: Array) -> "Rows":
         """With more numeric columns at the end."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,10 +86,10 @@ class Placement:
     words: Words | None = None
     word_stretch: float = 0.0
 
-    def __call__(self, rows: Rows) -> Array:
+    def __call__(self, rows: Rows) -> Rows:
         x = self.distance(self.scaler(rows)) if self.distance else self.scaler(rows)
         x *= self.stretch
-        return x
+        return replace(rows, x=x)
 
 
 def _placement(params: Settings, train: Sample) -> Placement:
@@ -143,7 +143,7 @@ class KernelModel(Predictor):
 
     def _points(self, rows: Rows) -> tuple[Array, Any]:
         words = self.placement.words
-        return self.placement(rows), words(rows) if words else np.empty((len(rows), 0))
+        return rows.mapped(self.placement).x, words(rows) if words else np.empty((len(rows), 0))
 
     def _kernel(self, x: Array, text: Any, others: Array, other_text: Any) -> Array:
         squared = squared_distances(x, others)

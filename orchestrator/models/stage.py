@@ -65,7 +65,7 @@ class Stage(Predictor):
         }
         for name in (name for name in makers if name in recipe.settings):
             step = makers[name](recipe.get(name))
-            rows = step.cross_fitted(train) if isinstance(step, means.TargetMeans) else step(train.rows)
+            rows = step.cross_fitted(train) if isinstance(step, means.TargetMeans) else train.rows.mapped(step)
             train = replace(train, rows=rows)
             self.steps.append(step)
         if recipe.get("augment.oversample") > 1:

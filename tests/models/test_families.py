@@ -95,6 +95,14 @@ def test_a_step_is_fitted_inside_the_training_fold(steps):
     keeps_its_promises(bench, bench.start("linear", **steps))
 
 
+@pytest.mark.parametrize("step", ["features.rotated", "features.derived", "features.degree", "features.clusters"])
+def test_a_step_gives_the_same_in_chunks(step, monkeypatch):
+    bench = Bench(TABLES["regression"])
+    whole = bench.fit(bench.start("linear", **{step: 2})).scores
+    monkeypatch.setattr("ngauto.data.rows.CHUNK_CELLS", 1000)
+    np.testing.assert_allclose(bench.fit(bench.start("linear", **{step: 2})).scores, whole, atol=1e-3)
+
+
 def test_oversampling_leaves_probabilities_true():
     bench = Bench(classes(6000, lambda x: x[:, 0] > 2, flipped=0.02))
     chances = probabilities(bench.fit(bench.start("linear", **{"augment.oversample": 10})).scores)[:, 1]
