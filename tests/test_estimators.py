@@ -8,7 +8,7 @@ from support import classes
 
 import ngauto
 
-QUICK = {"max_trials": 0, "human_level": 0, "config": {"model": {"family": "linear"}}}
+QUICK = {"max_trials": 1, "human_level": 0}
 
 
 @pytest.fixture
