@@ -21,11 +21,11 @@ class Architecture(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         if not situation.may_replace:
             return self._within_the_model(situation)
-        shape = situation.shape
+        shape = situation.shape.narrowed(situation.subject.get("features.keep"))
         families = [
             family
             for family in situation.families.values()
-            if not family.unsuitable(shape)
+            if not family.unsuitable(situation.shape)
             and family.worth_trying(shape)
             and (shape.rarest or family.learns_from_one_class)
         ]
@@ -79,7 +79,8 @@ def _rows_seen(recipe: Recipe) -> float:
 
 def _portfolio(family: Family, situation: Situation) -> list[Recipe]:
     """The family's own starts, and after the first of them its variants with the steps that tend to suit it."""
-    shape, subject, steps = situation.shape, situation.subject, _steps(family, situation)
+    subject, steps = situation.subject, _steps(family, situation)
+    shape = situation.shape.narrowed(subject.get("features.keep"))
     flagged = {"adapt.way": "flagged", "adapt.weight": 4}
     pooling = Recipe(family=family.name).changed(family.starts(shape, situation.fit_seconds)[0] | steps | flagged)
     if subject.get("adapt.way") == "field":  # a model of the deployment rows alone is a model of a small table

@@ -10,7 +10,7 @@ from ngauto.arrays import Array
 from ngauto.data.rows import Sample
 
 MOST_CELLS = 400_000
-MOST_ROWS = 6000
+FEWEST_ROWS, MOST_ROWS = 1500, 6000
 _remembered: dict[bytes, "Survey"] = {}  # many trials survey the same fold
 
 
@@ -40,7 +40,10 @@ def contrasts(y: Array, most: int) -> Array:
 
 
 def survey(sample: Sample) -> Survey:
-    sample = sample.at_most(min(MOST_ROWS, max(MOST_CELLS // max(sample.rows.x.shape[1], 1), 1500)))
+    affordable = min(MOST_CELLS // max(sample.rows.x.shape[1], 1), MOST_ROWS)
+    # A wide table's survey is slow. Its first rows are the same with or without the rows to stop on, so it is shared.
+    first = np.arange(min(len(sample), FEWEST_ROWS))
+    sample = sample.at_most(affordable) if affordable > FEWEST_ROWS else sample.take(first)
     key = sha256(sample.rows.x.tobytes() + sample.y.tobytes() + sample.weight.tobytes()).digest()
     if key not in _remembered:
         if len(_remembered) >= 12:

@@ -56,6 +56,11 @@ class Shape:
     def with_rows(self, rows: float) -> "Shape":
         return replace(self, rows=max(int(rows), 1))
 
+    def narrowed(self, share: float) -> "Shape":
+        """With this share of the columns."""
+        categories = self.categories[: math.ceil(len(self.categories) * share)]
+        return replace(self, numeric=math.ceil(self.numeric * share), categories=categories)
+
 
 @dataclass(frozen=True)
 class Fitting:

@@ -1,6 +1,5 @@
 """One family's model with a recipe's steps around it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -95,10 +94,9 @@ def _renumbered(sample: Sample, seen: Array) -> Sample:
 
 def shape_after_steps(recipe: Recipe, shape: Shape) -> Shape:
     """What the family will be given. It is worked out before anything is allocated."""
-    numeric, categories, keep = shape.numeric, shape.categories, recipe.get("features.keep")
-    if recipe.get("features.gradients"):
-        numeric = CELLS * CELLS * DIRECTIONS
-    numeric, categories = math.ceil(numeric * keep), categories[: math.ceil(len(categories) * keep)]
+    pixels_replaced = replace(shape, numeric=CELLS * CELLS * DIRECTIONS) if recipe.get("features.gradients") else shape
+    kept = pixels_replaced.narrowed(recipe.get("features.keep"))
+    numeric, categories = kept.numeric, kept.categories
     numeric += min(numeric, recipe.get("features.rotated"))
     numeric += recipe.get("features.target_encode") * len(shape.repeated) + recipe.get("features.crosses")
     numeric += recipe.get("features.derived")

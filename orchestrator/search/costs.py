@@ -20,6 +20,8 @@ STEP_SECONDS = {
     "features.crosses": 0.1,
     "features.rotated": 0.01,
 }
+SURVEYING = {"features.keep", "features.derived", "features.crosses"}
+SURVEY_SECONDS_PER_COLUMN = 5e-4
 FEWEST_ROWS = 500  # that a model is cut down to for lack of time
 
 
@@ -107,4 +109,5 @@ class Costs:
         once = max(trial.fit_cost, 0.8 * trial.seconds / trial.fits)  # under max_trials only the latter is measured
         if trial.recipe.get("adapt.way") in TWO_STAGES:  # its first stage may have come from a cache
             once = max(once, self.fit(trial.recipe))
-        return once * self.refit_scale(trial.recipe)
+        surveys = trial.recipe.settings.keys() & SURVEYING or trial.recipe.get("focus")  # trials share one; this cannot
+        return once * self.refit_scale(trial.recipe) + bool(surveys) * SURVEY_SECONDS_PER_COLUMN * self.shape.columns

@@ -1,7 +1,7 @@
 """Turns recipes into trials: a task per fold, a look after the first folds, and a record at the end."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from statistics import median
@@ -18,10 +18,9 @@ from ngauto.record.events import Calibration, Event, Trial
 from ngauto.search.budget import Budget
 from ngauto.search.costs import Costs
 from ngauto.search.evidence import Evidence
-from ngauto.workers.pool import Failure, Limits, Pool
+from ngauto.workers.pool import SECONDS_TO_STOP, Failure, Limits, Pool
 from ngauto.workers.tasks import Fit, FitResult
 
-SECONDS_TO_STOP = 0.3  # for a fit that is given up, before its worker is killed
 WORTH_A_LOOK = 0.02  # seconds per fit, under which dropping a trial saves less than the wait costs
 BETWEEN_TRIALS = 0.04  # seconds, for recording a trial and asking for the next
 BETWEEN_ROUNDS = 0.12  # seconds, for judging a round and choosing the next
@@ -93,6 +92,7 @@ class Evaluator:
             if not running.trial
             for _ in range(len(running.folds) - sum(future.done() for future in running.futures))
         ]
+        fits += [self.costs.fit(ahead.recipe) / 2 for ahead in self._ahead.values() for _ in ahead.pending]
         return sum(sorted(fits, reverse=True)[self.costs.workers - 1 :]) / self.costs.workers
 
     def start(
@@ -129,6 +129,14 @@ class Evaluator:
         if more := len(ahead.futures) < (1 if ahead.rival else len(ahead.folds)):
             self._submit(ahead, most=1)
         return more
+
+    def keep_ahead(self, wanted: Iterable[Recipe]) -> None:
+        """Frees the workers of long fits for trials that no round is likely to ask for any more."""
+        keys = {recipe.key for recipe in wanted}
+        for ahead in self._ahead.values():
+            if ahead.recipe.key not in keys and self.costs.fit(ahead.recipe) > SECONDS_TO_STOP:
+                for future in reversed(ahead.pending):
+                    self.pool.cancel(future)
 
     def give_up(self) -> None:
         self.pool.abandon(patience=SECONDS_TO_STOP)

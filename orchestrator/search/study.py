@@ -49,6 +49,7 @@ class Search:
 
     def run(self, next_up: Iterable[Recipe]) -> list[Trial]:
         lab, evaluator, spare_work = self.lab, self.lab.bench.evaluator, deque(next_up)
+        evaluator.keep_ahead([*self.queue, *spare_work])
         self.study.add_trials(self._as_frozen(trial) for trial in self.known)
         while True:
             while evaluator.has_room and self._wants_more and (recipe := self._ask()):

@@ -1,12 +1,13 @@
 """Workers on this machine."""
 
 import os
+import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
-from ngauto.workers.pool import Limits
+from ngauto.workers.pool import SECONDS_TO_STOP, Limits
 from ngauto.workers.slot import Slot
 
 
@@ -64,17 +65,17 @@ class LocalPool:
             self._free.put(slot)
 
     def cancel(self, future: "Future[Any]") -> None:
-        while not future.cancel() and not future.done():  # again, since its worker may be only just starting
-            if slot := self._busy.get(id(self._pending.get(future))):
-                slot.kill()
-            wait([future], timeout=0.05)
+        self._end([future], SECONDS_TO_STOP)
 
     def abandon(self, patience: float = 0.0) -> None:
-        running = [future for future in list(self._pending) if not future.cancel()]
-        for slot in list(self._busy.values()):
-            slot.interrupt()
-        for future in wait(running, timeout=patience).not_done:
-            self.cancel(future)
+        self._end(list(self._pending), patience)
+
+    def _end(self, futures: list["Future[Any]"], patience: float) -> None:
+        running, kill_at = {future for future in futures if not future.cancel()}, time.monotonic() + patience
+        while running:  # again and again, since a worker may be only just starting
+            for slot in filter(None, [self._busy.get(id(self._pending.get(future))) for future in running]):
+                slot.interrupt() if time.monotonic() < kill_at else slot.kill()
+            running = wait(running, timeout=0.05).not_done
 
     def close(self) -> None:
         self.abandon()

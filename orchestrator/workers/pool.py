@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+SECONDS_TO_STOP = 0.3  # for a fit that is given up, before its worker is killed
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Work that a worker begins before a round asks for it."""
 
 import math
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 
 import pytest
 from support import values
@@ -40,6 +40,17 @@ def test_it_is_recorded_only_once_asked_for_and_is_not_fitted_twice(lab, submitt
     lab.measure(lab.bench, [recipe], 7, math.inf)
     trial = lab.bench.evidence.trial(recipe)
     assert (trial.status, trial.round, trial.fits, len(submitted)) == ("done", 7, 5, 5)
+
+
+def test_a_long_fit_that_is_no_longer_wanted_is_cancelled(lab, monkeypatch):
+    wanted, stale = (lab.history.champion.lead.changed({"lambda": value}) for value in (3.0, 30.0))
+    futures = {wanted.key: Future(), stale.key: Future()}
+    monkeypatch.setattr(lab.pool, "submit", lambda task, limits: futures[task.recipe.key])
+    monkeypatch.setattr(lab.bench.costs, "fit", lambda recipe: 10.0)
+    for recipe in (wanted, stale):
+        lab.bench.evaluator.run_ahead(recipe, lab.limits(recipe), math.inf, None)
+    lab.bench.evaluator.keep_ahead([wanted])
+    assert [future.cancelled() for future in futures.values()] == [False, True]
 
 
 def test_what_was_given_up_is_fitted_again(lab):
