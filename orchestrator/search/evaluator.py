@@ -24,7 +24,7 @@ from ngauto.workers.tasks import Fit, FitResult
 WORTH_A_LOOK = 0.02  # seconds per fit, under which dropping a trial saves less than the wait costs
 BETWEEN_TRIALS = 0.04  # seconds, for recording a trial and asking for the next
 BETWEEN_ROUNDS = 0.12  # seconds, for judging a round and choosing the next
-MOST_AHEAD = 12  # trials that no round has asked for yet
+MOST_AHEAD = 8  # trials for each worker, that no round has asked for yet
 
 
 @dataclass(eq=False)
@@ -124,7 +124,7 @@ class Evaluator:
         if self.evidence.find(recipe):
             return False
         if recipe.key not in self._ahead:
-            self._ahead = dict(list(self._ahead.items())[1 - MOST_AHEAD :])
+            self._ahead = dict(list(self._ahead.items())[-MOST_AHEAD * self.costs.workers :])
         ahead = self._ahead.setdefault(recipe.key, self._planned(recipe, limits, soft_deadline, rival))
         if more := len(ahead.futures) < (1 if ahead.rival else len(ahead.folds)):
             self._submit(ahead, most=1)
@@ -132,10 +132,9 @@ class Evaluator:
 
     def keep_ahead(self, wanted: Iterable[Recipe]) -> None:
         """Frees the workers of long fits for trials that no round is likely to ask for any more."""
-        keys = {recipe.key for recipe in wanted}
-        for ahead in self._ahead.values():
-            if ahead.recipe.key not in keys and self.costs.fit(ahead.recipe) > SECONDS_TO_STOP:
-                for future in reversed(ahead.pending):
+        for key in self._ahead.keys() - {recipe.key for recipe in wanted}:
+            if self._ahead[key].pending and self.costs.fit(self._ahead[key].recipe) > SECONDS_TO_STOP:
+                for future in reversed(self._ahead.pop(key).pending):
                     self.pool.cancel(future)
 
     def give_up(self) -> None:

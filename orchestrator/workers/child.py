@@ -18,6 +18,10 @@ from ngauto.usercode import describe
 from ngauto.workers.pool import Failure
 
 
+class GivenUp(BaseException):
+    """No KeyboardInterrupt, since some estimators catch that and pass half a fit off as whole."""
+
+
 def main(threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -45,7 +49,7 @@ def main(threads: int) -> None:
             reply(None)  # the task's clock starts here
             with _interruptible():
                 outcome = task.run(loaded[path], threads)
-        except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
+        except (Exception, GivenUp) as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
             outcome = Failure(describe(error))
         reply(outcome)
         del outcome
@@ -54,8 +58,13 @@ def main(threads: int) -> None:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Only a task may be interrupted: half a message would spoil the pipe."""
+
+    def give_up(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        raise GivenUp
+
     try:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, give_up)
         yield
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
