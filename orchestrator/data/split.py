@@ -112,14 +112,8 @@ class Split:
             # The next fold's dev rows lead, so that the train and dev rungs score the same rows and pair up.
             onward = (np.concatenate([place[~dev], extra_place[free]]) - place[dev].max()) % 1
             train, stop = self._set_aside(rows[np.argsort(onward, kind="stable")])
-            drawn.append(
-                (
-                    train,
-                    stop,
-                    train[: min(MOST_TRAIN_ROWS_SCORED // count, dev.sum() if count > 1 else 10**9)],
-                    pool[dev],
-                )
-            )
+            most = min(MOST_TRAIN_ROWS_SCORED // count, dev.sum() if count > 1 else len(train))
+            drawn.append((train, stop, train[:most], pool[dev]))
         scored = [part[2] for part in drawn] + [part[3] for part in drawn]
         slots = np.split(np.arange(sum(map(len, scored))), np.cumsum([len(rows) for rows in scored])[:-1])
         self._folds[False] = [

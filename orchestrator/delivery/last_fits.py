@@ -26,9 +26,8 @@ def start_refits(lab: Lab) -> Refits:
         return lab.pool.submit(task, Limits(lab.setup.config.run.trial_timeout or math.inf, lab.worker_memory))
 
     chosen = _affordable(lab) if lab.setup.config.run.refit else []
-    turns = [(trial, 0) for trial in chosen] + [
-        (trial, more) for trial in chosen for more in range(1, Ending(lab).repeats(trial))
-    ]
+    turns = [(trial, 0) for trial in chosen]
+    turns += [(trial, repeat) for trial in chosen for repeat in range(1, Ending(lab).repeats(trial))]
     return [(trial, submit(trial, repeat)) for trial, repeat in turns]
 
 

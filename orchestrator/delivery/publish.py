@@ -52,24 +52,17 @@ def publish_champion(lab: Lab, refitted: Mapping[str, list[bytes]] | None = None
     champion, parts, folder = lab.history.champion, [], lab.folder.path
     for member in champion.members:
         trial, final = lab.bench.evidence.trial(member.recipe), (refitted or {}).get(member.recipe.key)
-        files = (
-            [store_model(folder, model) for model in final]
-            if final
-            else [path.name for path in lab.store.model_files(trial)]
+        files = [store_model(folder, model) for model in final or ()]
+        part = Part(
+            recipe=member.recipe,
+            settled=lab.bench.costs.settled(trial),
+            weight=member.weight,
+            calibration=trial.calibration,
+            files=tuple(files or (path.name for path in lab.store.model_files(trial))),
         )
-        settled = lab.bench.costs.settled(trial)
-        parts.append(
-            Part(
-                recipe=member.recipe,
-                settled=settled,
-                weight=member.weight,
-                calibration=trial.calibration,
-                files=tuple(files),
-            )
-        )
-    manifest = manifest_for(
-        replace(lab.setup, dataset=lab.dataset), folder, parts, lab.setup.metric.cut_in_use(champion.cut)
-    )
+        parts.append(part)
+    setup = replace(lab.setup, dataset=lab.dataset)
+    manifest = manifest_for(setup, folder, parts, setup.metric.cut_in_use(champion.cut))
     manifest.publish(folder)
     lab.prune(manifest.files)
     return manifest
@@ -79,9 +72,8 @@ def keep_tidy(lab: Lab) -> None:
     """Publishes the champion unless that is done, and deletes the trials' files that are no longer needed."""
     published = Manifest.read(lab.folder.path) if (lab.folder.path / NAME).exists() else None
     champion = lab.history.champion
-    same = published and [(part.recipe, part.weight) for part in published.parts] == [
-        (one.recipe, one.weight) for one in champion.members
-    ]
+    members = [(one.recipe, one.weight) for one in champion.members]
+    same = published and [(part.recipe, part.weight) for part in published.parts] == members
     if published and same and champion.cut in (None, published.cut):
         lab.prune(published.files)
     else:

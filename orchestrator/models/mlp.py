@@ -20,6 +20,7 @@ MOST_WORDS = 1000
 CHUNK_ROWS = 512
 AVERAGE_EVERY = 4  # steps
 Layers = list[tuple[Array, Array]]
+Batch = tuple[Array, Array, Array]  # inputs, targets and weights
 
 
 class MLP(Family):
@@ -128,7 +129,7 @@ class Network(Predictor):
         step, best_loss, self.length = 0, math.inf, 1
         for epoch in range(1, params["epochs"] + 1):
             for batch in np.array_split(random.permutation(len(x)), batches):
-                self._backward(layers, slopes, x[batch], y[batch], weight[batch], mask, random)
+                self._backward(layers, slopes, (x[batch], y[batch], weight[batch]), mask, random)
                 step += 1
                 rate = params["learning_rate"] * min(step / 30, 1)
                 gradient += 1e-12  # keeps the moments of idle weights from decaying into slow, subnormal floats
@@ -148,15 +149,9 @@ class Network(Predictor):
                 break
 
     def _backward(
-        self,
-        layers: Layers,
-        slopes: Layers,
-        x: Array,
-        y: Array,
-        weight: Array,
-        mask: Array | None,
-        random: np.random.Generator,
+        self, layers: Layers, slopes: Layers, batch: Batch, mask: Array | None, random: np.random.Generator
     ) -> None:
+        x, y, weight = batch
         inputs, gates = [self._with_ramps(x)], []
         for matrix, bias in layers[:-1]:
             z = inputs[-1] @ matrix + bias

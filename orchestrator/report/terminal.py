@@ -47,16 +47,8 @@ def print_audit(audit: Audit, folder: Path) -> None:
 
 def _rounds(rounds: list[Round], metric: str, *, wide: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1 if wide else 0))
-    for heading in (
-        "#",
-        "gap",
-        "remedy",
-        "what changed",
-        "gap before → after",
-        "gain (95%)" if wide else "gain",
-        "verdict",
-        "time",
-    ):
+    gain_heading = "gain (95%)" if wide else "gain"
+    for heading in ("#", "gap", "remedy", "what changed", "gap before → after", gain_heading, "verdict", "time"):
         wraps = heading in ("what changed", "gap before → after")
         table.add_column(
             heading, justify="right" if heading in ("#", "time") else "left", no_wrap=not wraps, overflow="fold"
@@ -67,16 +59,8 @@ def _rounds(rounds: list[Round], metric: str, *, wide: bool) -> Table:
         if wide and past.gain:
             gain = with_interval(past.gain, metric, digits=2, signed=True)
         verdict = past.effect.replace("_", " ") if past.accepted else "rejected"
-        cells = (
-            str(past.number),
-            past.gap,
-            past.remedy,
-            past.changed,
-            f"{before} → {after}",
-            gain,
-            verdict,
-            duration(past.seconds),
-        )
+        what = (str(past.number), past.gap, past.remedy, past.changed)
+        cells = (*what, f"{before} → {after}", gain, verdict, duration(past.seconds))
         table.add_row(*(Text(printable(cell)) for cell in cells), style=STYLES[past.effect])
     return table
 

@@ -4,22 +4,17 @@ import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
-from statistics import median
 from typing import Any
 
-import numpy as np
-
-from ngauto.arrays import Scores
 from ngauto.data.split import Fold
-from ngauto.metrics.calibration import calibrated, fit_calibration
-from ngauto.models.fitted import rows_used
 from ngauto.recipe import Recipe
-from ngauto.record.events import Calibration, Event, Trial
+from ngauto.record.events import Event, Trial
 from ngauto.search.budget import Budget
 from ngauto.search.costs import Costs
 from ngauto.search.evidence import Evidence
+from ngauto.search.tally import Tally
 from ngauto.workers.pool import SECONDS_TO_STOP, Failure, Limits, Pool
-from ngauto.workers.tasks import Fit, FitResult
+from ngauto.workers.tasks import Fit
 
 WORTH_A_LOOK = 0.02  # seconds per fit, under which dropping a trial saves less than the wait costs
 BETWEEN_TRIALS = 0.04  # seconds, for recording a trial and asking for the next
@@ -185,83 +180,26 @@ class Evaluator:
             for future in running.futures if failure.timed_out else ():  # the other folds would hang as long
                 self.pool.cancel(future)
             self._end(running, status="failed", cause=failure.cause, seconds=running.limits.seconds * failure.timed_out)
-        elif len(results) == len(running.folds):
-            self._complete(running, results)
         elif len(results) == len(running.futures):
-            rival = running.rival
-            if rival and (behind := self._behind(self._assemble(running, results)[0], rival)):
-                self._end(running, status="dropped", loss=(rival.loss or 0) + behind, **self._effort(running, results))
+            tally = Tally(self.evidence, self.costs, running.recipe, list(zip(running.folds, results, strict=False)))
+            effort, rival = tally.effort(counted=self.budget.counted), running.rival
+            if len(results) == len(running.folds):
+                self._complete(running, tally, effort)
+            elif rival and (behind := tally.behind(rival)):
+                self._end(running, status="dropped", loss=(rival.loss or 0) + behind, **effort)
             else:
                 self._submit(running)
 
-    def _behind(self, scores: Scores, rival: Trial) -> float | None:
-        """By how much these first folds trail the rival's on the same rows, if that is clear."""
-        evidence, dev = self.evidence, self.evidence.split.slots["dev"]
-        ours, theirs = scores[dev], np.where(np.isnan(scores[dev]), np.nan, evidence.store.scores(rival)[dev])
-        ours_loss, their_loss = (evidence.measure(part, "dev", evidence.own_cut(part)) for part in (ours, theirs))
-        behind = ours_loss - their_loss
-        return behind.value if behind.value > behind.error + 0.005 * abs(their_loss.value) else None
+    def _complete(self, running: _Running, tally: Tally, effort: dict[str, Any]) -> None:
+        findings = tally.findings()
+        if math.isfinite(findings["loss"]):
+            self._end(running, tally, status="done", **findings, **effort)
+        else:
+            self._end(running, status="failed", cause=f"its {self.evidence.metric.name} is not a number")
 
-    def _assemble(self, running: _Running, results: list[FitResult]) -> tuple[Scores, Calibration | None]:
-        split, recipe = self.evidence.split, running.recipe
-        outputs = self.costs.shape.problem.outputs
-        scores = np.full((len(split.scored), outputs), np.nan, dtype=np.float64 if outputs == 1 else np.float32)
-        for fold, result in zip(running.folds, results, strict=False):
-            scores[fold.slots] = result.scores
-            if recipe.get("rows.share") < 1:
-                train = fold.slots[fold.slots < split.slots["train"].stop]
-                scores[train[~np.isin(split.scored[train], rows_used(recipe, fold)[0])]] = np.nan
-        if not self.costs.shape.problem.classes or self.costs.families[recipe.family].calibrated:
-            return scores, None
-        found = {}
-        for rung in ("dev", "train_dev"):
-            part = scores[split.slots[rung]]
-            known = ~np.isnan(part[:, 0])
-            if len(np.unique(split.truth(rung).y[known])) > 1:
-                found[rung] = fit_calibration(split.truth(rung).take(known), part[known])
-        # Only a recipe that adapts may take its calibration from deployment rows.
-        for_source = found.get("train_dev") or found.get("dev")
-        for_dev = found.get("dev") if recipe.adapted else for_source
-        dev = split.slots["dev"].start
-        scores[:dev], scores[dev:] = calibrated(scores[:dev], for_source), calibrated(scores[dev:], for_dev)
-        return scores, for_dev
-
-    def _complete(self, running: _Running, results: list[FitResult]) -> None:
-        evidence, slots = self.evidence, self.evidence.split.slots
-        scores, calibration = self._assemble(running, results)
-        cut = evidence.own_cut(scores[slots["dev"]])
-        train, dev = (evidence.measure(scores[slots[rung]], rung, cut).value for rung in ("train", "dev"))
-        if not math.isfinite(dev):
-            self._end(running, status="failed", cause=f"its {evidence.metric.name} is not a number")
-            return
-        lengths = [result.length for result in results if result.length]
-        self._end(
-            running,
-            (scores, [result.model for result in results if result.model]),
-            status="done",
-            loss=dev,
-            train=evidence.metric.shown(train) if math.isfinite(train) else None,
-            dev=evidence.metric.shown(dev),
-            length=round(median(lengths)) if lengths else None,
-            calibration=calibration,
-            model_bytes=sum(len(result.model) for result in results) // 10**6 * 10**6,
-            **self._effort(running, results),
-        )
-
-    def _effort(self, running: _Running, results: list[FitResult]) -> dict[str, Any]:
-        scoring, rows = (
-            sum(result.score_seconds for result in results),
-            sum(len(fold.slots) for fold in running.folds[: len(results)]),
-        )
-        fitting = [result.fit_seconds for result in results]
-        spent = {"fits": len(results), "seconds": sum(fitting) + scoring}
-        if self.budget.counted:
-            return spent | {"fit_cost": self.costs.work(running.recipe)}
-        return spent | {"fit_cost": max(fitting), "score_cost": scoring / rows}
-
-    def _end(self, running: _Running, stored: tuple[Scores, list[bytes]] | None = None, **fields: Any) -> None:
+    def _end(self, running: _Running, kept: Tally | None = None, **fields: Any) -> None:
         running.trial = Trial(recipe=running.recipe, version=self.evidence.version, round=running.number, **fields)
-        if stored:
-            self.evidence.store.put(running.trial, *stored)
+        if kept:
+            self.evidence.store.put(running.trial, kept.scores, [fit.model for _, fit in kept.fits if fit.model])
         self._record(running.trial)
         self.costs.learn(running.trial)

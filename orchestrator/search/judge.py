@@ -126,14 +126,11 @@ def effect_of(
         return "none"
     if not proven:
         return "not_proven"
-    harder = {"bias": "train", "variance": "train_dev" if before.errors.train_dev is not None else "dev"}.get(
-        gap, "dev"
-    )
+    held_out = "dev" if before.errors.train_dev is None else "train_dev"
+    harder = {"bias": "train", "variance": held_out}.get(gap, "dev")
     was, now = getattr(before.errors, harder), getattr(after.errors, harder)
     # A gap that shrank only because its easier rung got worse is not mended.
-    improved = gap == "dev_overfit" or (
-        was is not None and now is not None and now != was and (now > was) == higher_is_better
-    )
+    improved = gap == "dev_overfit" or (None not in (was, now) and now != was and (now > was) == higher_is_better)
     old, new = before.gaps[gap], after.gaps[gap]
     if not improved or old.verdict == "closed" or old.value is None or new.value is None or new.value >= old.value:
         return "helped_elsewhere"

@@ -10,6 +10,7 @@ from ngauto.models.estimator import Estimator
 from ngauto.plan import SplitPlan, SplitSizes
 from ngauto.recipe import Recipe
 from ngauto.record.events import Planned
+from ngauto.report.words import duration
 from ngauto.search.costs import on_fewer_rows, work
 from ngauto.search.lab import Lab, fit_allowance
 from ngauto.search.room import FEW_FITS
@@ -18,6 +19,7 @@ from ngauto.workers.tasks import Fit
 
 FOLDS = 5
 MOST_DEV_ROWS = 50_000
+SHARE_FOR_A_TRIAL = 0.035  # of all the workers' time
 FIRST_PILOT_ROWS = 32
 
 
@@ -62,7 +64,7 @@ def plan_run(lab: Lab) -> Planned:
 def _split_plan(lab: Lab, fit_seconds: float) -> SplitPlan:
     parts, shares = lab.setup.parts, lab.setup.config.data.split
     cpu = lab.budget.seconds * lab.workers
-    affordable = int(0.035 * cpu / fit_seconds)
+    affordable = int(SHARE_FOR_A_TRIAL * cpu / fit_seconds)
     if len(parts.dev):
         return SplitPlan(pooled=False, folds=int(np.clip(2 * affordable, 3, FOLDS)) if parts.two_distributions else 1)
     if shares:
@@ -73,9 +75,8 @@ def _split_plan(lab: Lab, fit_seconds: float) -> SplitPlan:
     wanted = 20_000 if lab.budget.counted else min(3000 * math.sqrt(cpu / 30), MOST_DEV_ROWS)
     wanted = max(wanted, 300 / max(lab.setup.shape.rarest, 0.01) * (lab.setup.shape.problem.classes == 2))
     least = min(math.ceil(500 / (share * rows)), int(cpu / fit_seconds / FEW_FITS * 3))
-    return SplitPlan(
-        share=share, folds=int(np.clip(max(min(round(wanted / (share * rows)), affordable), least), 1, FOLDS))
-    )
+    folds = max(min(round(wanted / (share * rows)), affordable), least)
+    return SplitPlan(share=share, folds=int(np.clip(folds, 1, FOLDS)))
 
 
 def _pilot(lab: Lab, start: Recipe) -> tuple[float | None, bool]:
@@ -120,13 +121,7 @@ def _describe(lab: Lab, plan: SplitPlan, sizes: SplitSizes, fit_seconds: float, 
     rungs = {"train": sizes.train, "train-dev": sizes.train_dev, "dev": sizes.dev, "test (sealed)": sizes.test}
     rows = ", ".join(f"{name} {count:,}" for name, count in rungs.items() if count)
     fits = int(lab.budget.seconds * lab.workers / fit_seconds)
-    takes = (
-        f"{fit_seconds / 60:.0f} min"
-        if fit_seconds > 120
-        else f"{fit_seconds:.2g} s"
-        if fit_seconds < 10
-        else f"{fit_seconds:.0f} s"
-    )
+    takes = f"{fit_seconds:.2g} s" if fit_seconds < 10 else duration(fit_seconds)
     workers = "one at a time on the GPU" if on_gpu else f"{lab.workers} at a time"
     slow = " That is few, so rounds are short and there is one probe at most." if fits < FEW_FITS else ""
     cost = f"A first fit takes about {takes}, so the budget buys about {fits:,}, {workers}.{slow}"

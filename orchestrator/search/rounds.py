@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import optuna
 
 from ngauto.diagnosis.findings import Interval
@@ -54,17 +55,13 @@ def _fit(lab: Lab, study: optuna.Study, chosen: Chosen, proposal: Fit, next_up: 
     verdict = judge_trials(lab.bench.evidence, lab.history.champion, chosen.subject, trials, blends=search.room.blends)
     best = verdict.recipe or min((t for t in trials if t.loss is not None), key=lambda t: t.loss or 0.0, default=None)
     if best is None:
-        return Result(
-            verdict, lab.bench, trials, {}, next((f"failed: {t.cause}" for t in trials), "no trial ended in time")
-        )
+        why = f"failed: {trials[0].cause}" if trials else "no trial ended in time"
+        return Result(verdict, lab.bench, trials, {}, why)
     recipe = best.recipe if isinstance(best, Trial) else best
-    changed = (
-        recipe.family
-        if recipe.family != chosen.subject.family
-        else describe_settings(recipe.differences(chosen.subject))
-    )
-    if len(lab.history.champion.members) > 1 and recipe.family == chosen.subject.family:
-        changed = f"{recipe.family}: {changed}"
+    changed = recipe.family
+    if recipe.family == chosen.subject.family:
+        which_member = f"{recipe.family}: " if len(lab.history.champion.members) > 1 else ""
+        changed = which_member + describe_settings(recipe.differences(chosen.subject))
     return Result(verdict, lab.bench, trials, search.space.settings_of(recipe, chosen.subject), changed)
 
 
@@ -82,10 +79,7 @@ def _combine(lab: Lab, proposal: Combine, before: Diagnosis) -> Result:
 
 def _resplit(lab: Lab, chosen: Chosen, proposal: Resplit, before: Diagnosis) -> Result:
     champion, old, new, room = lab.history.champion, lab.bench, lab.bench_for(proposal.plan), Room(lab)
-    same_dev = (
-        len(old.split.rows("dev")) == len(new.split.rows("dev"))
-        and (old.split.rows("dev") == new.split.rows("dev")).all()
-    )
+    same_dev = np.array_equal(old.split.rows("dev"), new.split.rows("dev"))
     rivals = [trial.recipe for trial in lab.leaders() if trial.recipe not in champion.recipes]
     affordable = int(0.1 * lab.budget.seconds * lab.workers / max(new.costs.trial(champion.lead), 1e-3))
     recipes = [*champion.recipes, *rivals[: min(MOST_RIVALS, affordable) * (not same_dev)]][: room.trials]
@@ -105,14 +99,8 @@ def _resplit(lab: Lab, chosen: Chosen, proposal: Resplit, before: Diagnosis) -> 
     flattery = before.gaps["dev_overfit"].value or 0.0
     if same_dev:
         expected, gain = corrected_gain([moved], 0)
-        return Result(
-            Verdict(kept, expected > 0, gain, expected),
-            new,
-            trials,
-            params,
-            changed,
-            inherited=flattery - champion.optimism,
-        )
+        verdict = Verdict(kept, expected > 0, gain, expected)
+        return Result(verdict, new, trials, params, changed, inherited=flattery - champion.optimism)
     # What the new measurement did not undo still flatters the rows that the two dev sets share.
     inherited = max(flattery + min(moved.value, 0.0), 0.0) * old.split.sizes.dev / max(sizes.dev, old.split.sizes.dev)
     kept = kept.but(optimism=0.0)

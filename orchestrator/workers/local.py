@@ -74,7 +74,8 @@ class LocalPool:
         running, kill_at = {future for future in futures if not future.cancel()}, time.monotonic() + patience
         while running:  # again and again, since a worker may be only just starting
             for slot in filter(None, [self._busy.get(id(self._pending.get(future))) for future in running]):
-                slot.interrupt() if time.monotonic() < kill_at else slot.kill()
+                stop = slot.interrupt if time.monotonic() < kill_at else slot.kill
+                stop()
             running = wait(running, timeout=0.05).not_done
 
     def close(self) -> None:
