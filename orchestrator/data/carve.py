@@ -86,7 +86,7 @@ def carve(dataset: Dataset, data: DataConfig, seed: int) -> Parts:
         if dataset.time is not None:
             source, dev = cut(source, dev_share / (1 - test_share))
     needs_dev = data.dev is not None or dataset.time is not None
-    if len(np.unique(dataset.sample.unit[source])) < 3 or (needs_dev and len(dev) < 2):
+    if len(pd.unique(dataset.sample.unit[source])) < 3 or (needs_dev and len(dev) < 2):
         keys = [f"data.{key}" for key in ("train", "dev", "group", "time", "wait") if getattr(data, key) is not None]
         raise InputError(f"There are too few distinct rows, groups or dates to split. Check {', '.join(keys)}.")
     two_distributions = needs_dev and not data.same_distribution
@@ -94,7 +94,7 @@ def carve(dataset: Dataset, data: DataConfig, seed: int) -> Parts:
     if test_share and not len(test):
         notes.append("There are too few distinct groups or dates to seal any as test, so there will be no test score.")
     periods = dataset.sample.unit if dataset.time is None else dataset.time
-    if any(0 < len(np.unique(periods[rows])) < min(FEWEST_BLOCKS, len(rows)) for rows in (dev, test)):
+    if any(0 < len(pd.unique(periods[rows])) < min(FEWEST_BLOCKS, len(rows)) for rows in (dev, test)):
         notes.append(
             "Dev or test spans very few groups or dates. Its intervals take rows as independent, and may be narrow."
         )
