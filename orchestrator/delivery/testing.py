@@ -44,7 +44,7 @@ def open_test(lab: Lab, delivered: Scores, start: Scores, *, before_refit: bool)
         scored="recipe before its refit" if before_refit else "delivered model",
         start=shown_interval(metric, first),
         gain=_interval(first - loss),
-        beats_constant=(metric.estimate(truth, constant) - loss).interval()[0] > 0,
+        beats_constant=_beats(metric, loss, metric.estimate(truth, constant)),
         classes=class_scores(truth, labels(delivered, cut), classes) if classes else (),
     )
     return score, loss
@@ -53,6 +53,13 @@ def open_test(lab: Lab, delivered: Scores, start: Scores, *, before_refit: bool)
 def shown_interval(metric: Metric, loss: Estimate) -> Interval:
     low, high = sorted(map(metric.shown, metric.interval(loss)))
     return Interval(value=metric.shown(loss.value), low=low, high=high)
+
+
+def _beats(metric: Metric, loss: Estimate, constant: Estimate) -> bool:
+    """Where a constant's loss is certain, as an AUC of a half is, this agrees with the interval that is shown."""
+    if np.allclose(constant.pulls, 0, atol=1e-9 * loss.error):
+        return metric.interval(loss)[1] < constant.value
+    return (constant - loss).interval()[0] > 0
 
 
 def _interval(estimate: Estimate) -> Interval:
