@@ -10,21 +10,21 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ngauto.budget.clock import Budget
 from ngauto.config import Config, ConfigSource, load_config
+from ngauto.delivery.result import Result
 from ngauto.errors import InputError
 from ngauto.record.audit import Audit
 from ngauto.record.events import Event
 from ngauto.record.folder import RunFolder, replacing
 from ngauto.record.history import History
-from ngauto.result import Result
-from ngauto.search.budget import Budget
 from ngauto.workers.local import LocalPool
 from ngauto.workers.pool import Pool
 
 if TYPE_CHECKING:
     from ngauto.delivery.model import Model
     from ngauto.delivery.refit import Refit
-    from ngauto.search.lab import Lab, Listener
+    from ngauto.session.state import Listener, RunState
 
 
 def _quiet(event: Event, history: History) -> None:
@@ -38,24 +38,24 @@ def run(
     settings = load_config(config)
     folder = RunFolder(settings.output)
     folder.check_is_ours("run.output")
-    with _lab(settings, folder, listener, started, fresh=fresh) as lab:
-        from ngauto.sitting import run_to_the_end
+    with _state(settings, folder, listener, started, fresh=fresh) as state:
+        from ngauto.session.run import run_to_the_end
 
-        return Result(folder.path, run_to_the_end(lab))
+        return Result(folder.path, run_to_the_end(state))
 
 
 def diagnose(config: ConfigSource, *, plan_only: bool = False, listener: "Listener" = _quiet) -> Audit:
     """Diagnoses the starting model, or only plans the run. It runs no remedy, opens no test row, and keeps no file."""
     settings = load_config(config)
-    with tempfile.TemporaryDirectory() as scratch, _lab(settings, RunFolder(Path(scratch)), listener, None) as lab:
-        from ngauto.search.probes import probe_if_due
-        from ngauto.sitting import measure_start, open_sitting
+    with tempfile.TemporaryDirectory() as scratch, _state(settings, RunFolder(Path(scratch)), listener, None) as state:
+        from ngauto.session.probes import probe_if_due
+        from ngauto.session.run import measure_start, open_session
 
-        open_sitting(lab)
+        open_session(state)
         if not plan_only:
-            measure_start(lab)
-            probe_if_due(lab, closing=True)
-        return Audit(lab.history, "interrupted", None)
+            measure_start(state)
+            probe_if_due(state, closing=True)
+        return Audit(state.history, "interrupted", None)
 
 
 def audit(folder: str | Path) -> Result:
@@ -72,7 +72,7 @@ def load(folder: str | Path) -> "Model":
 
 def predict(folder: str | Path, rows: str | Path, output: str | Path, keep: Sequence[str] = ()) -> int:
     """Writes a row of predictions for each row of a file, in constant memory, and gives their number."""
-    from ngauto.delivery.output import write_predictions
+    from ngauto.io.output import write_predictions
 
     output = Path(output)
     if output.exists() and Path(rows).exists() and output.samefile(rows):
@@ -95,17 +95,17 @@ def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> "Refi
 
 
 @contextmanager
-def _lab(
+def _state(
     config: Config, folder: RunFolder, listener: "Listener", started: float | None, **options: Any
-) -> Iterator["Lab"]:
+) -> Iterator["RunState"]:
     budget = Budget(config.run.budget, config.run.max_trials, started or time.monotonic())
     with closing(_pool(config)) as pool:
-        from ngauto.search.setup import prepare
-        from ngauto.sitting import opened_lab
+        from ngauto.session.run import opened_state
+        from ngauto.session.setup import prepare
         from ngauto.strategies import REMEDIES
 
-        with opened_lab(prepare(config, REMEDIES), folder, pool, budget, listener, **options) as lab:
-            yield lab
+        with opened_state(prepare(config, REMEDIES), folder, pool, budget, listener, **options) as state:
+            yield state
 
 
 def _pool(config: Config) -> Pool:

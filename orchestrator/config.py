@@ -9,18 +9,18 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from ngauto.errors import InputError, did_you_mean
-from ngauto.frozen import Frozen
 from ngauto.knobs import Knob
+from ngauto.utils.frozen import Frozen
 
 Task = Literal["binary", "multiclass", "regression"]
-ColumnType = Literal["number", "category", "text", "date"]
+ColumnType = Literal["number", "category", "text", "date", "image"]
 
 METRIC_KEYS = ("costs", "min_precision", "quantile", "power")  # of [goal]; each belongs to one metric
-SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 BYTES = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30}
 
 
-def _quantity(units: Mapping[str, int], example: str) -> BeforeValidator:
+def _quantity(units: Mapping[str, float], example: str) -> BeforeValidator:
     def parse(written: Any) -> Any:
         if not isinstance(written, str):
             return written
@@ -60,6 +60,9 @@ class DataConfig(Frozen):
     weight: Name | None = None
     image_shape: Annotated[tuple[Annotated[int, Field(gt=0)], ...], Field(min_length=2, max_length=3)] | None = None
     split: tuple[Share, Share, Annotated[float, Field(ge=0, lt=1)]] | None = None
+    folds: Annotated[int, Field(ge=2, le=100)] | Name | None = (
+        None  # a number, or the column that holds each row's fold
+    )
     same_distribution: bool = False
     types: dict[str, ColumnType] = Field(default_factory=dict)
     header: bool | None = None
@@ -76,6 +79,10 @@ class DataConfig(Frozen):
             raise ValueError("data.wait needs data.time")
         if self.same_distribution and self.dev is None:
             raise ValueError("data.same_distribution needs data.dev")
+        if self.folds is not None and (
+            clash := [key for key in ("split", "dev", "time") if getattr(self, key) is not None]
+        ):
+            raise ValueError(f"data.folds and data.{clash[0]} both say which rows are held out; give one")
         return self
 
 
@@ -92,7 +99,9 @@ class Costs(Frozen):
 
 
 class GoalConfig(Frozen):
-    metric: Any = None  # a name, "file.py:scorer", or from Python a scorer
+    metric: Any = None  # a name, "file.py:name", or from Python a scorer or a function
+    higher_is_better: bool | None = None  # for such a function
+    max_latency: Duration | None = None
     human_level: Annotated[float, Field(allow_inf_nan=False)] | None = None
     thresholds: Thresholds = Thresholds()
     require: float | None = None
@@ -108,6 +117,9 @@ class GoalConfig(Frozen):
 class ModelConfig(Frozen):
     family: Any = None  # a name, "file.py:Family", or from Python a Family
     estimator: Any = None  # "file.py:name", or from Python an estimator, its class or a function that builds it
+    train: Any = None  # "file.py:name", or from Python a function of (X, y, **params)
+    families: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    encoders: tuple[str, ...] | None = None  # names on Hugging Face, or folders
     params: dict[str, Any] = Field(default_factory=dict)
     knobs: dict[str, Knob] | None = None
     preprocess: bool | None = None
@@ -117,16 +129,19 @@ class ModelConfig(Frozen):
 
     @property
     def named(self) -> bool:
-        return self.family is not None or self.estimator is not None
+        return any(it is not None for it in (self.family, self.estimator, self.train))
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if self.family is not None and self.estimator is not None:
-            raise ValueError("give model.family or model.estimator, not both")
+        given = [
+            f"model.{key}" for key in ("family", "estimator", "train", "families") if getattr(self, key) is not None
+        ]
+        if len(given) > 1:
+            raise ValueError(f"give {given[0]} or {given[1]}, not both")
         if not self.named and (self.params or self.knobs):
-            raise ValueError("model.params and model.knobs need model.family or model.estimator")
-        if self.preprocess is not None and self.estimator is None:
-            raise ValueError("model.preprocess needs model.estimator")
+            raise ValueError("model.params and model.knobs need model.family, model.estimator or model.train")
+        if self.preprocess is not None and self.estimator is None and self.train is None:
+            raise ValueError("model.preprocess needs model.estimator or model.train")
         return self
 
 
@@ -144,6 +159,7 @@ class RunConfig(Frozen):
     workers: Annotated[int, Field(gt=0)] | None = None
     cluster: str | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    start_from: Path | None = None
     refit: bool = True
     output: Path | None = None
 

@@ -11,8 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from ngauto import api
-from ngauto.arrays import Array
-from ngauto.data.dataset import FEWEST_ROWS
+from ngauto.data.dataset import MIN_ROWS
+from ngauto.utils.arrays import Array
 
 
 class _Auto(BaseEstimator):  # type: ignore[misc]
@@ -61,7 +61,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        least = {"ensure_min_samples": FEWEST_ROWS} if reset else {}
+        least = {"ensure_min_samples": MIN_ROWS} if reset else {}
         if isinstance(X, pd.DataFrame):  # its columns may hold categories, text and dates
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:

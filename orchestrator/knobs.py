@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from ngauto.frozen import Frozen
+from ngauto.utils.frozen import Frozen
 
 Role = Literal["lambda", "capacity", "degree", "length", "augmentation", "other"]
 Settings = dict[str, Any]

@@ -4,40 +4,40 @@ from collections.abc import Callable
 
 from ngauto.delivery.publish import keep_tidy
 from ngauto.diagnosis.gaps import Diagnosis
-from ngauto.search.diagnose import current_diagnosis
-from ngauto.search.journal import Journal
-from ngauto.search.lab import Lab
-from ngauto.search.offers import gather
-from ngauto.search.policy import Choice, Stop, choose
-from ngauto.search.probes import probe_if_due
-from ngauto.search.reserve import Reserve
-from ngauto.search.rounds import carry_out, write_up
+from ngauto.evaluation.ladder import current_diagnosis
+from ngauto.policy.choice import Choice, Stop, choose
+from ngauto.session.candidates import gather
+from ngauto.session.probes import probe_if_due
+from ngauto.session.reserve import Reserve
+from ngauto.session.rounds import carry_out, write_up
+from ngauto.session.state import RunState
+from ngauto.tuning.journal import Journal
 
-Policy = Callable[[Lab, Diagnosis], Choice | Stop]
-
-
-def decide(lab: Lab, diagnosis: Diagnosis) -> Choice | Stop:
-    offers, declined = gather(lab, diagnosis)
-    return choose(offers, declined, diagnosis, lab.history)
+Policy = Callable[[RunState, Diagnosis], Choice | Stop]
 
 
-def improve(lab: Lab, reserve: Reserve, policy: Policy) -> Stop:
-    journal = Journal(lab.folder.journal)
+def decide(state: RunState, diagnosis: Diagnosis) -> Choice | Stop:
+    offers, declined = gather(state, diagnosis)
+    return choose(offers, declined, diagnosis, state.history)
+
+
+def improve(state: RunState, reserve: Reserve, policy: Policy) -> Stop:
+    journal = Journal(state.folder.journal)
     while True:
-        keep_tidy(lab)
+        keep_tidy(state)
         reserve.take_in(reserve.new_batches(strict=False))
-        probe_if_due(lab)
-        started = lab.budget.spent
+        probe_if_due(state)
+        started = state.budget.spent
 
-        diagnosis = current_diagnosis(lab)
+        diagnosis = current_diagnosis(state)
         if diagnosis.closed:
             return Stop("closed", "every gap that applies is under its threshold", {})
 
-        choice = policy(lab, diagnosis)
+        choice = policy(state, diagnosis)
         if isinstance(choice, Stop):
             return choice
-        lab.record(choice.chosen)
+        state.record(choice.chosen)
 
-        result = carry_out(lab, journal.open_study(choice.chosen), choice, diagnosis)
+        result = carry_out(state, journal.open_study(choice.chosen), choice, diagnosis)
         journal.flush()
-        lab.record(write_up(lab, choice.chosen, result, diagnosis, started))
+        state.record(write_up(state, choice.chosen, result, diagnosis, started))

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
-from ngauto.frozen import Frozen
 from ngauto.knobs import Settings
+from ngauto.utils.frozen import Frozen
 
 # Steps work around any family. Each is listed with the value that turns it off.
 STEPS: Settings = {
@@ -83,7 +83,7 @@ class Champion(Frozen):
     """A weighted sum of its members' scores: values for regression, and log-odds for classes."""
 
     members: tuple[Member, ...]
-    cut: float | None = None  # the log-odds above which a row is positive, once tuned
+    threshold: float | None = None  # the log-odds above which a row is positive, once tuned
     optimism: float = 0.0  # how much the weights and the cut, being fitted on dev, flatter dev error
 
     @classmethod

@@ -8,20 +8,39 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from ngauto.arrays import Array, Scores
-from ngauto.diagnosis.findings import LearningCurve, Shift
+from ngauto.data.split_plan import SplitPlan, SplitSizes
+from ngauto.diagnosis.analyses import Shift
+from ngauto.diagnosis.findings import LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis, GapName, round_up
 from ngauto.knobs import Knob, Role, Settings, one_of, span
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Truth
 from ngauto.models.base import Family, Shape
-from ngauto.plan import SplitPlan, SplitSizes
 from ngauto.recipe import Champion, Member, Recipe
 from ngauto.record.events import Reserved, Trial
+from ngauto.utils.arrays import Array, Scores
 
 __all__ = [
-    "Array", "Branch", "Champion", "Combine", "Decline", "Family", "Fit", "Knob", "Member", "Proposal", "Recipe",
-    "Remedy", "Resplit", "Settings", "Situation", "Stored", "Trial", "one_of", "round_up", "span",
+    "Array",
+    "Branch",
+    "Champion",
+    "Combine",
+    "Decline",
+    "Family",
+    "Fit",
+    "Knob",
+    "Member",
+    "Predictions",
+    "Proposal",
+    "Recipe",
+    "Remedy",
+    "Resplit",
+    "Settings",
+    "Situation",
+    "Trial",
+    "one_of",
+    "round_up",
+    "span",
 ]  # fmt: skip
 
 ROTATED_COLUMNS = 24
@@ -53,7 +72,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Stored:
+class Predictions:
     """Predictions that trials made on some of the dev rows."""
 
     truth: Truth
@@ -64,8 +83,8 @@ class Stored:
         first, *others = (member.weight * self.scores_of(member.recipe) for member in champion.members)
         return sum(others, first)
 
-    def with_best_cut(self, champion: Champion) -> Champion:
-        return champion.but(cut=self.metric.best_cut(self.truth, self.scores(champion)))
+    def with_best_threshold(self, champion: Champion) -> Champion:
+        return champion.but(threshold=self.metric.best_threshold(self.truth, self.scores(champion)))
 
 
 @dataclass(frozen=True)
@@ -74,7 +93,7 @@ class Combine:
 
     reason: str
     promise: float
-    combine: Callable[[Stored], Champion]
+    combine: Callable[[Predictions], Champion]
 
 
 @dataclass(frozen=True)

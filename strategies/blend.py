@@ -7,15 +7,27 @@ from functools import partial
 import numpy as np
 from scipy.optimize import minimize
 
-from ngauto.remedy import Array, Champion, Combine, Decline, Member, Proposal, Recipe, Remedy, Situation, Stored, Trial
+from ngauto.remedy import (
+    Array,
+    Champion,
+    Combine,
+    Decline,
+    Member,
+    Predictions,
+    Proposal,
+    Recipe,
+    Remedy,
+    Situation,
+    Trial,
+)
 
 PER_FAMILY = 2  # more would let one family win by luck
-MOST_CANDIDATES = 20
-MOST_MEMBERS = 6
-LEAST_SHARE = 0.03
+MAX_CANDIDATES = 20
+MAX_MEMBERS = 6
+MIN_SHARE = 0.03
 FARE = 0.001  # the share of the loss that a member of usual cost must save, to pay for its refit and its predictions
 USUAL_ROW_SECONDS = 1e-5  # to predict one
-MOST_CELLS = 100_000
+MAX_CELLS = 100_000
 SPREAD = 12.0  # a prior, worth this many rows, that weight is best spread over many models
 
 
@@ -45,7 +57,7 @@ def _candidates(situation: Situation) -> list[Trial]:
         seen[trial.recipe.family] += 1
         ranks[trial.key] = 0 if trial.recipe in situation.champion.recipes else seen[trial.recipe.family]
     leading = (trial for trial in situation.leaders if ranks[trial.key] <= PER_FAMILY)
-    return sorted(leading, key=lambda trial: ranks[trial.key])[:MOST_CANDIDATES]
+    return sorted(leading, key=lambda trial: ranks[trial.key])[:MAX_CANDIDATES]
 
 
 def _fare(trial: Trial, situation: Situation) -> float:
@@ -58,7 +70,7 @@ class _Mixture:
     """Weights of values sum to 1. Weights of log-odds are free to sum to more or less, which calibrates the blend."""
 
     scores: Array  # for each model
-    stored: Stored
+    stored: Predictions
     rows: slice
     unit: float = 1.0  # brings the loss to the scale of a log-likelihood
 
@@ -90,8 +102,8 @@ class _Mixture:
         return found / found.sum() if self.averaged else found
 
 
-def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champion, stored: Stored) -> Champion:
-    rows = slice(None, None, -(-stored.scores_of(candidates[0]).size // MOST_CELLS))
+def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champion, stored: Predictions) -> Champion:
+    rows = slice(None, None, -(-stored.scores_of(candidates[0]).size // MAX_CELLS))
     mixture = _Mixture(np.stack([stored.scores_of(recipe)[rows] for recipe in candidates]), stored, rows)
     held = {member.recipe.key: member.weight for member in champion.members}
     standing = np.array([held.get(recipe.key, 0.0) for recipe in candidates])
@@ -104,7 +116,7 @@ def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champ
 
     # Weights that suit log loss may not suit a stepped metric. Then the champion goes only part of the way.
     options = [_champion(candidates, step * fitted + (1 - step) * standing) or champion for step in (1, 0.65, 0.4, 0.2)]
-    if not stored.metric.is_stepped or champion.cut is not None:
+    if not stored.metric.is_stepped or champion.threshold is not None:
         return options[0]
     bar = stored.metric.loss(stored.truth, stored.scores(champion))
     return next((one for one in options if stored.metric.loss(stored.truth, stored.scores(one)) < bar), options[0])
@@ -112,7 +124,7 @@ def _blend(candidates: list[Recipe], fares: Array, loads: Array, champion: Champ
 
 def _worth_keeping(mixture: _Mixture, weights: Array, fares: Array, loads: Array) -> Array:
     """Drops the member that pays least, until all pay their fare and all can be refitted in time."""
-    heavy = np.flatnonzero(weights >= min(LEAST_SHARE * weights.sum(), weights.max()))
+    heavy = np.flatnonzero(weights >= min(MIN_SHARE * weights.sum(), weights.max()))
     mixture, weights, kept = mixture.of(heavy), weights[heavy] * weights.sum() / (weights[heavy].sum() or 1), heavy
 
     def loss(members: Array) -> float:
@@ -122,15 +134,15 @@ def _worth_keeping(mixture: _Mixture, weights: Array, fares: Array, loads: Array
     while len(kept) > 1:
         without_each = np.array([loss(np.delete(kept, place)) for place in range(len(kept))])
         worth, too_slow = without_each / max(loss(kept), 1e-300) - 1 - fares[kept], loads[kept].sum() > 1
-        if worth.min() > 0 and len(kept) <= MOST_MEMBERS and not too_slow:
+        if worth.min() > 0 and len(kept) <= MAX_MEMBERS and not too_slow:
             break
         kept = np.delete(kept, (worth / (loads[kept] + 1e-3) if too_slow else worth).argmin())
     return kept
 
 
 def _champion(candidates: list[Recipe], weights: Array) -> Champion | None:
-    heaviest = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
-    heaviest = heaviest[weights[heaviest] > LEAST_SHARE * weights.sum()]
+    heaviest = np.argsort(-weights, kind="stable")[:MAX_MEMBERS]
+    heaviest = heaviest[weights[heaviest] > MIN_SHARE * weights.sum()]
     scale = weights.sum() / (weights[heaviest].sum() or 1)
     members = tuple(Member(recipe=candidates[place], weight=float(scale * weights[place])) for place in heaviest)
     return Champion(members=members) if members else None

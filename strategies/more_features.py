@@ -2,7 +2,7 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
 
-FEWEST_ROWS_TO_CROSS = 3000
+MIN_ROWS_TO_CROSS = 3000
 
 
 class MoreFeatures(Remedy):
@@ -29,7 +29,7 @@ class MoreFeatures(Remedy):
             options.insert(1, situation.rotation)
         if shape.repeated:
             options.insert(1, {"features.target_encode": True})
-        if len(shape.repeated) > 1 and shape.rows > FEWEST_ROWS_TO_CROSS:
+        if len(shape.repeated) > 1 and shape.rows > MIN_ROWS_TO_CROSS:
             options.insert(1, {"features.crosses": 4})
         if shape.numeric:
             # Once clusters have helped, dev error picks their number.

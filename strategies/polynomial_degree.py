@@ -2,7 +2,7 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Situation, span
 
-MOST_COLUMNS = 40  # past this, the first trial crosses only those that matter most
+MAX_COLUMNS = 40  # past this, the first trial crosses only those that matter most
 NONLINEAR_ALREADY = ("lightgbm", "extra_trees", "gaussian_process", "kernel", "mlp", "anomaly")
 
 
@@ -24,7 +24,7 @@ class PolynomialDegree(Remedy):
         penalty, direction = situation.knobs("lambda"), situation.direction
         near, far = (situation.turned(knobs, direction * by) for by in (0.1, 0.3))
         starts = [near, far, near | situation.turned(penalty, 0.15), *situation.steps_along(knobs, direction)]
-        if situation.shape.numeric > MOST_COLUMNS and direction > 0 and not situation.columns_are_fixed:
-            starts.insert(0, near | {"features.keep": float(f"{MOST_COLUMNS / 2 / situation.shape.columns:.1g}")})
+        if situation.shape.numeric > MAX_COLUMNS and direction > 0 and not situation.columns_are_fixed:
+            starts.insert(0, near | {"features.keep": float(f"{MAX_COLUMNS / 2 / situation.shape.columns:.1g}")})
         reason = "powers and products let the model bend" if situation.gap == "bias" else "a lower degree bends less"
         return situation.search(reason, promise, knobs | penalty, starts, brief=not situation.named)

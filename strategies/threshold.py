@@ -14,11 +14,11 @@ class Threshold(Remedy):
         metric = situation.metric
         if situation.shape.problem.classes != 2 or not metric.reads_labels:
             return Decline(f"{metric.name} does not depend on a two-class threshold")
-        if situation.champion.cut is not None:
+        if situation.champion.threshold is not None:
             return Decline("the threshold is tuned, and is tuned again with each new model")
-        if not metric.needs_cut and metric.is_bounded and situation.shape.rarest > SKEWED:
+        if not metric.needs_threshold and metric.is_bounded and situation.shape.rarest > SKEWED:
             return Decline("the classes are not skewed, so tuning the threshold would only fit noise")
         if situation.fits_since.get(self.name) == 0:
             return Decline("the usual threshold did best, and no model was fitted since")
         reason = f"the best threshold for {metric.name} need not be the usual one"
-        return Combine(reason, 0.2, lambda stored: stored.with_best_cut(situation.champion))
+        return Combine(reason, 0.2, lambda stored: stored.with_best_threshold(situation.champion))

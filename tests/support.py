@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 
 import ngauto
+from ngauto.budget.clock import Budget
 from ngauto.config import load_config
 from ngauto.data.split import Split
-from ngauto.plan import SplitPlan
+from ngauto.data.split_plan import SplitPlan
 from ngauto.recipe import Recipe
 from ngauto.record.folder import RunFolder
-from ngauto.search.budget import Budget
-from ngauto.search.probes import probe_if_due
-from ngauto.search.setup import prepare
-from ngauto.sitting import measure_start, open_sitting, opened_lab, run_to_the_end
+from ngauto.session.probes import probe_if_due
+from ngauto.session.run import measure_start, open_session, opened_state, run_to_the_end
+from ngauto.session.setup import prepare
 from ngauto.strategies import REMEDIES
-from ngauto.workers.tasks import Fit, Job
+from ngauto.workers.tasks import FitTask, Job
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngauto"]
@@ -81,7 +81,7 @@ class Bench:
     def fit(self, recipe, job=None):
         fold = self.split.folds(adapted=recipe.adapted)[0]
         self.rows = self.split.scored[fold.slots[fold.slots >= self.split.slots["dev"].start]]
-        return Fit(recipe, fold, self.rows, np.ones(len(self.rows), dtype=bool)).run(job or self.job, 1)
+        return FitTask(recipe, fold, self.rows, np.ones(len(self.rows), dtype=bool)).run(job or self.job, 1)
 
     def error(self, recipe):
         return float(np.std(self.fit(recipe).scores[:, 0] - self.job.sample.y[self.rows]))
@@ -104,26 +104,26 @@ class Runner:
         self.folder, self.pool, self.output = folder, pool, folder / "run"
 
     @contextmanager
-    def lab(self, train, *, trials=30, data=(), run=(), clock=time.monotonic, **sections):
+    def state(self, train, *, trials=30, data=(), run=(), clock=time.monotonic, **sections):
         run = {"budget": "5m", "max_trials": trials, "output": self.output, **dict(run)}
         setup = setup_for(train, data, run=run, **sections)
         budget = Budget(setup.config.run.budget, setup.config.run.max_trials, clock(), clock=clock)
-        with opened_lab(setup, RunFolder(self.output), self.pool, budget, lambda *_: None) as lab:
-            yield lab
+        with opened_state(setup, RunFolder(self.output), self.pool, budget, lambda *_: None) as state:
+            yield state
 
     def run(self, train, **options):
-        with self.lab(train, **options) as lab:
-            return run_to_the_end(lab)
+        with self.state(train, **options) as state:
+            return run_to_the_end(state)
 
     def only(self, remedy, train, **options):
         return self.run(train, remedies={"only": [remedy]}, **options)
 
     def diagnose(self, train, **options):
-        with self.lab(train, **options) as lab:
-            open_sitting(lab)
-            measure_start(lab)
-            probe_if_due(lab, closing=True)
-            return lab.history
+        with self.state(train, **options) as state:
+            open_session(state)
+            measure_start(state)
+            probe_if_due(state, closing=True)
+            return state.history
 
     @property
     def model(self):

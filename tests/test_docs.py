@@ -11,7 +11,7 @@ from support import ROOT
 
 import ngauto
 from ngauto.config import load_config
-from ngauto.usercode import resolve
+from ngauto.utils.usercode import resolve
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 

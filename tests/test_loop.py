@@ -113,14 +113,14 @@ def test_reserve_files_that_appear_later_are_used(runner, tmp_path):
     pd.concat([values(1000, columns=60, seed=1), rows]).to_csv(
         tmp_path / "more/monday.csv", index=False, float_format="%.17g"
     )
-    with runner.lab(rows, remedies={"only": ["more_data"]}, **options) as lab:
-        audit = ngauto.sitting.run_to_the_end(lab)
-        for fold in lab.bench.split.folds():
+    with runner.state(rows, remedies={"only": ["more_data"]}, **options) as state:
+        audit = ngauto.session.run.run_to_the_end(state)
+        for fold in state.bench.split.folds():
             held = [
-                *lab.setup.parts.test,
-                *lab.bench.split.scored[fold.slots[fold.slots >= lab.bench.split.slots["dev"].start]],
+                *state.setup.parts.test,
+                *state.bench.split.scored[fold.slots[fold.slots >= state.bench.split.slots["dev"].start]],
             ]
-            assert not np.isin(lab.dataset.contents[[*fold.train, *fold.stop]], lab.dataset.contents[held]).any()
+            assert not np.isin(state.dataset.contents[[*fold.train, *fold.stop]], state.dataset.contents[held]).any()
     assert accepted(audit) == [("variance", "more_data")]
 
 
@@ -150,7 +150,7 @@ def test_a_folder_of_the_users_own_is_refused(runner):
 
 
 def test_a_second_run_on_the_same_folder_is_refused(runner):
-    with runner.lab(classes(100)), pytest.raises(InputError, match="another ngauto run"):
+    with runner.state(classes(100)), pytest.raises(InputError, match="another ngauto run"):
         runner.run(classes(100))
 
 

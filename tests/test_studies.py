@@ -20,8 +20,8 @@ from support import ROOT, accepted, classes
 
 import ngauto
 from ngauto.errors import InputError
-from ngauto.sitting import run_to_the_end
-from ngauto.usercode import resolve
+from ngauto.session.run import run_to_the_end
+from ngauto.utils.usercode import resolve
 from ngauto.workers.tasks import Fit, FitResult
 
 
@@ -170,8 +170,8 @@ def test_a_night_is_planned_around_twenty_minute_fits(runner):
         "noise": {"role": "augmentation", "low": 0.0, "high": 0.5},
     }
     model = {"estimator": Network, "preprocess": False, "knobs": knobs}
-    with runner.lab(rows, model=model, trials=None, run={"budget": "8h"}, clock=lambda: pool.now) as lab:
-        history = run_to_the_end(lab).history
+    with runner.state(rows, model=model, trials=None, run={"budget": "8h"}, clock=lambda: pool.now) as state:
+        history = run_to_the_end(state).history
     planned = history.planned
     assert (planned.plan.folds, planned.one_at_a_time) == (1, True)
     assert planned.fit_seconds == pytest.approx(1200, rel=0.1)

@@ -1,1 +1,1 @@
-"""From the user's files to numbered rows and their splits."""
+"""The target, the splits and the leak checks of a table that has been read."""

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ngauto.arrays import Array, Index
 from ngauto.config import DataConfig
 from ngauto.data import leaks
 from ngauto.data.layout import Layout
 from ngauto.data.rows import Rows, Sample
-from ngauto.data.schema import Schema
-from ngauto.data.tables import Table, read_first, read_like
 from ngauto.data.target import Target, infer_target
 from ngauto.data.usable import Wants, choose_columns
 from ngauto.errors import InputError
+from ngauto.io.schema import Schema
+from ngauto.io.tables import Table, read_first, read_like
+from ngauto.utils.arrays import Array, Index
 
 TRAIN, DEV, TEST, RESERVE = range(4)  # where a row came from; reserve batches count up from RESERVE
-FEWEST_ROWS = 10
+MIN_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def load_dataset(data: DataConfig, base: Path, wants: Wants) -> Dataset:
     origin = np.repeat([("train", "dev", "test").index(key) for key in tables], [len(y) for y in ys])
     frame, y = pd.concat(frames, ignore_index=True), np.concatenate(ys)
     known = int((origin != TEST).sum())  # the user's test rows come last, and inform nothing below
-    if known < FEWEST_ROWS:
-        raise InputError(f"{first.label} has {known} labelled rows; at least {FEWEST_ROWS} are needed.")
+    if known < MIN_ROWS:
+        raise InputError(f"{first.label} has {known} labelled rows; at least {MIN_ROWS} are needed.")
 
     layout = choose_columns(frame.iloc[:known], y[:known], len(ys[0]), first.schema, data, wants, notes)
     rows = layout.rows(frame)

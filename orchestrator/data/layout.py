@@ -9,18 +9,18 @@ from pydantic import Field
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from ngauto.arrays import Array
 from ngauto.data.leaks import fingerprints
 from ngauto.data.rows import CHUNK_CELLS, Rows
-from ngauto.data.schema import Column
-from ngauto.frozen import Frozen
+from ngauto.io.schema import Column
+from ngauto.utils.arrays import Array
+from ngauto.utils.frozen import Frozen
 
 # A part of a date is used once the rows span this many days. Until its cycle has come round again it only repeats
 # the day count, and a model that plays the two off against each other fails when it does come round.
 DATE_PARTS = {"days": 0, "month": 550, "day": 45, "day_of_week": 10, "hour": 1.5}
 TEXT_PARTS = {"length": r"(?s).", "digits": r"\d", "capitals": r"[A-Z]"}
 LARGEST = 1e18  # its square is still a finite float32
-MOST_CHARACTERS = 4_000_000  # past this much text, runs of characters cost more than they give
+MAX_CHARACTERS = 4_000_000  # past this much text, runs of characters cost more than they give
 
 
 class Layout(Frozen):
@@ -128,7 +128,7 @@ def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], pixels: int, as_
         texts=named("text"),
         origins=origins,
         pixels=pixels,
-        characters=0 < sum(frame[name].str.len().sum() for name in named("text")) < MOST_CHARACTERS,
+        characters=0 < sum(frame[name].str.len().sum() for name in named("text")) < MAX_CHARACTERS,
         as_read=tuple(column.name for column in as_read),
         categoricals={it.name: it.typed_as for it in as_read if it.typed_as and it in columns},
     )

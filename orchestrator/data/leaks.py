@@ -8,9 +8,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
-from ngauto.arrays import Array, Index
 from ngauto.data.rows import Sample
-from ngauto.data.schema import Column
+from ngauto.io.schema import Column
+from ngauto.utils.arrays import Array, Index
 
 NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|idx|index|key|row|rowid|unnamed: \d+)$|^id[\W_]|^column\d+$)|[a-z]I[dD]$")
 COARSE_LEVELS = 256
@@ -84,7 +84,7 @@ def join_units(*hashes: Array) -> Index:
     return units
 
 
-def giveaways(sample: Sample, classes: bool) -> Index:
+def leaky_columns(sample: Sample, classes: bool) -> Index:
     """Columns by which a row's neighbour all but tells its target. The rows must come in random order."""
     if len(sample) < 50:
         return np.empty(0, dtype=np.int64)

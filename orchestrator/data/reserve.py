@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ngauto import usercode
 from ngauto.config import DataConfig
 from ngauto.data import leaks
-from ngauto.data.carve import Parts
 from ngauto.data.dataset import RESERVE, Dataset, groups_of, labelled, prints_of, times_of
+from ngauto.data.holdout import Holdout
 from ngauto.data.rows import Sample
-from ngauto.data.tables import read_like
 from ngauto.errors import InputError
+from ngauto.io.tables import read_like
+from ngauto.utils import usercode
 
 
 def reserve_sources(data: DataConfig, base: Path) -> list[Any]:
@@ -67,7 +67,7 @@ def with_reserve(dataset: Dataset, frame: pd.DataFrame, data: DataConfig) -> Dat
     )
 
 
-def like_deployment(dataset: Dataset, parts: Parts, batch: int) -> bool:
+def like_deployment(dataset: Dataset, parts: Holdout, batch: int) -> bool:
     """Whether the batch lies nearer to dev than to the source rows, by its columns and target."""
     if not parts.two_distributions:
         return False

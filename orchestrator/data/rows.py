@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ngauto.arrays import Array, Index
+from ngauto.utils.arrays import Array, Index
 
 CHUNK_CELLS = 2_000_000
 

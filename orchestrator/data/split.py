@@ -7,32 +7,34 @@ from typing import Literal
 import numpy as np
 from scipy.stats import rankdata
 
-from ngauto.arrays import NO_ROWS, Array, Index
-from ngauto.data.carve import FEWEST_BLOCKS, Parts, before_dev, last_share, positions, shared_with
 from ngauto.data.dataset import RESERVE, Dataset
+from ngauto.data.holdout import MIN_BLOCKS, Holdout, before_dev, last_share, positions, shared_with
+from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.metrics.base import COARSE_BLOCKS
 from ngauto.metrics.estimate import BLOCKS, Truth
-from ngauto.plan import SplitPlan, SplitSizes
+from ngauto.utils.arrays import NO_ROWS, Array, Index
 
 Rung = Literal["train", "train_dev", "dev"]
-MOST_TRAIN_ROWS_SCORED = 5000
-FEWEST_ROWS_TO_STOP_ON = 12
-FEWEST_GROUPS_TO_RESAMPLE = 8
+MAX_TRAIN_ROWS_SCORED = 5000
+MIN_ROWS_TO_STOP_ON = 12
+MIN_GROUPS_TO_RESAMPLE = 8
 
 
 @dataclass(frozen=True)
 class Fold:
     train: Index  # in random order, so that any first part is a fair sample; those scored as the train rung lead
     stop: Index  # training rows too, unless a model sets them aside to find where to stop
-    field: Index  # those of the above that are like deployment
+    deployment: Index  # those of the above that are like deployment
     slots: Index  # the places in `Split.scored` that this fold's model fills
 
 
 class Split:
-    def __init__(self, dataset: Dataset, parts: Parts, plan: SplitPlan, seed: int, field_batches: set[int]) -> None:
+    def __init__(
+        self, dataset: Dataset, parts: Holdout, plan: SplitPlan, seed: int, deployment_batches: set[int]
+    ) -> None:
         self.dataset, self.parts, self.plan = dataset, parts, plan
         self._seed = (seed, 1 + plan.shuffle)
-        self._field_reserve = self._reserve(tuple(field_batches))
+        self._deployment_reserve = self._reserve(tuple(deployment_batches))
         self._extra = self._reserve(plan.train_batches)
         self._extra = self._extra[before_dev(dataset, parts, self._extra)]
         grown = self._reserve(plan.dev_batches)
@@ -92,8 +94,12 @@ class Split:
         """All rows but the user's own test file, for the delivered model."""
         rows = self._everything[np.argsort(positions(self.dataset, self._everything, *self._seed), kind="stable")]
         source = np.concatenate([self.parts.source, rows[self.dataset.origin[rows] >= RESERVE]])
-        field = np.union1d(np.setdiff1d(rows, source), self._field_reserve) if self.parts.two_distributions else NO_ROWS
-        return Fold(*self._set_aside(rows), field, NO_ROWS)
+        deployment = (
+            np.union1d(np.setdiff1d(rows, source), self._deployment_reserve)
+            if self.parts.two_distributions
+            else NO_ROWS
+        )
+        return Fold(*self._set_aside(rows), deployment, NO_ROWS)
 
     def _draw_folds(self) -> tuple[Index, Index, Index]:
         pool, count = np.concatenate([self.parts.source, self._dev_pool]), self.plan.folds
@@ -112,7 +118,7 @@ class Split:
             # The next fold's dev rows lead, so that the train and dev rungs score the same rows and pair up.
             onward = (np.concatenate([place[~dev], extra_place[free]]) - place[dev].max()) % 1
             train, stop = self._set_aside(rows[np.argsort(onward, kind="stable")])
-            most = min(MOST_TRAIN_ROWS_SCORED // count, dev.sum() if count > 1 else len(train))
+            most = min(MAX_TRAIN_ROWS_SCORED // count, dev.sum() if count > 1 else len(train))
             drawn.append((train, stop, train[:most], pool[dev]))
         scored = [part[2] for part in drawn] + [part[3] for part in drawn]
         slots = np.split(np.arange(sum(map(len, scored))), np.cumsum([len(rows) for rows in scored])[:-1])
@@ -130,10 +136,10 @@ class Split:
             source, train_dev = source[~held], source[held]
         rows = np.concatenate([source, self._extra[~shared_with(self.dataset, self._extra, train_dev)]])
         train, stop = self._set_aside(rows[np.argsort(positions(self.dataset, rows, *self._seed), kind="stable")])
-        field = np.intersect1d(rows, self._field_reserve)
-        sample = train[~np.isin(train, field)][:MOST_TRAIN_ROWS_SCORED]
+        deployment = np.intersect1d(rows, self._deployment_reserve)
+        sample = train[~np.isin(train, deployment)][:MAX_TRAIN_ROWS_SCORED]
         first_dev = len(sample) + len(train_dev)
-        self._folds[False] = [Fold(train, stop, field, np.arange(first_dev + len(dev)))]
+        self._folds[False] = [Fold(train, stop, deployment, np.arange(first_dev + len(dev)))]
         if self.parts.two_distributions:
             self._folds[True] = self._cross_fit(self._folds[False][0], dev, first_dev)
         return sample, train_dev, dev
@@ -148,14 +154,16 @@ class Split:
             usable = ~scored if time is None else time[dev] < time[dev[scored]].min() - self.parts.wait
             train, stop = self._set_aside(dev[usable][np.argsort(place[usable], kind="stable")])
             slots = np.concatenate([np.arange(turn, first_dev, len(present)), first_dev + np.flatnonzero(scored)])
-            field = np.concatenate([plain.field, train, stop])
-            folds.append(Fold(np.concatenate([plain.train, train]), np.concatenate([plain.stop, stop]), field, slots))
+            deployment = np.concatenate([plain.deployment, train, stop])
+            folds.append(
+                Fold(np.concatenate([plain.train, train]), np.concatenate([plain.stop, stop]), deployment, slots)
+            )
         return folds
 
     def _set_aside(self, rows: Index) -> tuple[Index, Index]:
         """Splits off the rows to stop on: the last whole units, or under time the latest rows."""
         share = min(float(np.interp(len(rows), [500, 5000], [0.15, 0.1])), 20_000 / max(len(rows), 1))
-        if share * len(rows) < FEWEST_ROWS_TO_STOP_ON:
+        if share * len(rows) < MIN_ROWS_TO_STOP_ON:
             return rows, NO_ROWS
         _, first, code = np.unique(self.dataset.sample.unit[rows], return_index=True, return_inverse=True)
         stop = last_share(first[code] if self.dataset.time is None else self.dataset.time[rows], share)
@@ -170,13 +178,13 @@ def truth_of(dataset: Dataset, rows: Index, period: int) -> Truth:
     """Labels with their resampling blocks. `period` keeps the time blocks of different periods apart."""
     group = dataset.group[rows]
     keys: Array = dataset.sample.unit[rows].astype(np.uint64)
-    if dataset.time is not None and len(np.unique(group)) >= FEWEST_GROUPS_TO_RESAMPLE:
+    if dataset.time is not None and len(np.unique(group)) >= MIN_GROUPS_TO_RESAMPLE:
         keys = np.where(group == 0, keys, group)
     block = _scattered(keys)
-    if dataset.time is not None and len(np.unique(group)) < FEWEST_GROUPS_TO_RESAMPLE and len(rows):
+    if dataset.time is not None and len(np.unique(group)) < MIN_GROUPS_TO_RESAMPLE and len(rows):
         stretch = ((rankdata(dataset.time[rows]) - 0.5) / len(rows) * COARSE_BLOCKS).astype(np.int64)
         block = stretch + period * COARSE_BLOCKS
-    if len(np.unique(block)) < FEWEST_BLOCKS:
+    if len(np.unique(block)) < MIN_BLOCKS:
         block = _scattered(rows.astype(np.uint64))
     return Truth(dataset.sample.y[rows], dataset.sample.weight[rows], block)
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ngauto.config import DataConfig, Task
-from ngauto.data.cells import as_text, from_pandas, is_text, listed, written
-from ngauto.data.limits import MAX_CLASSES
-from ngauto.data.numerals import Parsed, are_codes, parse_numbers
-from ngauto.data.tables import Table
 from ngauto.errors import InputError, did_you_mean
-from ngauto.frozen import Frozen
+from ngauto.io.cells import as_text, from_pandas, is_text, listed, written
+from ngauto.io.limits import MAX_CLASSES
+from ngauto.io.parse_numbers import Parsed, are_codes, parse_numbers
+from ngauto.io.tables import Table
+from ngauto.utils.frozen import Frozen
 
 FEW = 10  # up to this many whole numbers are classes
 NUMBERED = 100  # and up to this many, if they count up from 0 or 1 and are about equally common

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ngauto.arrays import Array
 from ngauto.config import DataConfig
 from ngauto.data import leaks
 from ngauto.data.layout import Layout, plan_layout
-from ngauto.data.schema import Column, Schema
 from ngauto.errors import InputError
+from ngauto.io.schema import Column, Schema
+from ngauto.utils.arrays import Array
 
 
 @dataclass(frozen=True)

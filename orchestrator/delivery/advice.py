@@ -44,8 +44,8 @@ def final_outcome(outcome: Outcome, reason: str, diagnosis: Diagnosis, need: Nee
 def next_steps(
     history: History, outcome: Outcome, diagnosis: Diagnosis, test: TestScore | None, need: Need | None, *, named: bool
 ) -> tuple[str, ...]:
-    steps, facts = [], history.sittings[-1]
-    for column in facts.giveaways[:3]:
+    steps, facts = [], history.sessions[-1]
+    for column in facts.leaky_columns[:3]:
         steps.append(f"Check that {column!r} is known at prediction time: alone, it all but gives the target away.")
     if test is None:
         steps.append("There is no test score, as no sealed rows could give the metric. Dev is flattered by the search.")

@@ -1,5 +1,6 @@
 """model.json: what the delivered model is made of. Replacing this one file publishes a new model."""
 
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -10,14 +11,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from ngauto.data.layout import Layout
-from ngauto.data.schema import Schema
 from ngauto.data.target import Target
 from ngauto.errors import InputError
-from ngauto.frozen import Frozen
+from ngauto.io.schema import Schema
 from ngauto.metrics.objective import Objective
 from ngauto.recipe import Recipe
 from ngauto.record.events import FORMAT, Calibration
 from ngauto.record.folder import replace_file
+from ngauto.utils.frozen import Frozen
 
 NAME = "model.json"
 # A pickle is not promised to load, or to predict alike, under another minor version of these.
@@ -40,7 +41,7 @@ class Manifest(Frozen):
     columns: Schema
     layout: Layout
     target: Target
-    cut: float
+    threshold: float
     parts: tuple[Part, ...]
     goal: dict[str, Any]  # the keys of [goal] that name a built-in metric
     objective: Objective
@@ -51,12 +52,15 @@ class Manifest(Frozen):
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         try:
-            return cls.model_validate_json((folder / NAME).read_bytes())
+            fields = json.loads((folder / NAME).read_bytes())
+            if fields["format"] == 1:
+                fields["threshold"] = fields.pop("cut")
+            return cls.model_validate(fields)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(
                 f"{folder} holds no ngauto model. A run stores one as soon as its first fit ends."
             ) from None
-        except ValidationError:
+        except (ValidationError, json.JSONDecodeError):
             raise InputError(f"{folder / NAME} is damaged, or comes from a newer ngauto.") from None
 
     @property

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows
-from ngauto.data.tables import stream_like
 from ngauto.delivery.manifest import Manifest, version_clash
 from ngauto.errors import InputError
+from ngauto.io.tables import stream_like
 from ngauto.metrics.calibration import calibrated
 from ngauto.metrics.scores import labels, probabilities
-from ngauto.models.fitted import Fitted
-from ngauto.usercode import describe
+from ngauto.models import storage
+from ngauto.models.fitted import FittedRecipe
+from ngauto.utils.arrays import Array, Scores
+from ngauto.utils.usercode import describe
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +27,13 @@ log = logging.getLogger(__name__)
 class Model:
     """Predicts for a DataFrame or a file. Columns are matched by name, and others are ignored."""
 
-    def __init__(self, manifest: Manifest, fitted: list[list[Fitted]]) -> None:
+    def __init__(self, manifest: Manifest, fitted: list[list[FittedRecipe]]) -> None:
         self.manifest, self.fitted = manifest, fitted
 
     @classmethod
     def of(cls, manifest: Manifest, folder: Path) -> "Model":
         stored = [[(folder / "models" / name).read_bytes() for name in part.files] for part in manifest.parts]
-        return cls(manifest, [list(map(pickle.loads, files)) for files in stored])
+        return cls(manifest, [list(map(storage.loads, files)) for files in stored])
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
@@ -58,7 +59,7 @@ class Model:
 
     def predict(self, rows: Any) -> Array:
         scores, target = self._all_scores(rows), self.manifest.target
-        return target.labels()[labels(scores, self.manifest.cut)] if target.classes else scores[:, 0]
+        return target.labels()[labels(scores, self.manifest.threshold)] if target.classes else scores[:, 0]
 
     def predict_proba(self, rows: Any) -> Array:
         if not self.manifest.target.classes:
@@ -69,7 +70,7 @@ class Model:
         """In batches: the `keep` columns, `prediction` as written in training, and `proba_<class>` for each class."""
         classes = np.array(self.manifest.target.classes, dtype=object)
         for scores, kept in self._batches(rows, keep):
-            columns = {"prediction": classes[labels(scores, self.manifest.cut)] if len(classes) else scores[:, 0]}
+            columns = {"prediction": classes[labels(scores, self.manifest.threshold)] if len(classes) else scores[:, 0]}
             if len(classes):
                 columns |= {
                     f"proba_{name}": chance

@@ -12,12 +12,13 @@ from ngauto.data.dataset import TEST, narrowed
 from ngauto.data.leaks import with_labels
 from ngauto.delivery.manifest import NAME, Manifest, Part, library_versions
 from ngauto.metrics.scorer import Scorer
+from ngauto.models import storage
 from ngauto.record.folder import replace_file
-from ngauto.search.lab import Lab
-from ngauto.search.setup import Setup
+from ngauto.session.setup import Setup
+from ngauto.session.state import RunState
 
 
-def manifest_for(setup: Setup, folder: Path, parts: list[Part], cut: float) -> Manifest:
+def manifest_for(setup: Setup, folder: Path, parts: list[Part], threshold: float) -> Manifest:
     dataset, config = setup.dataset, setup.config
     seen = with_labels(dataset.contents, dataset.sample.y)[dataset.origin != TEST]
     rows_file = f"rows-{sha256(seen.tobytes()).hexdigest()[:12]}.npy"
@@ -30,7 +31,7 @@ def manifest_for(setup: Setup, folder: Path, parts: list[Part], cut: float) -> M
         columns=narrowed(dataset.schema, dataset.layout),
         layout=dataset.layout,
         target=dataset.target,
-        cut=cut,
+        threshold=threshold,
         parts=tuple(parts),
         goal={} if isinstance(setup.metric, Scorer) else {"metric": setup.metric.name} | config.goal.metric_keys(),
         objective=setup.metric.objective,
@@ -42,39 +43,39 @@ def manifest_for(setup: Setup, folder: Path, parts: list[Part], cut: float) -> M
 
 def store_model(folder: Path, model: bytes) -> str:
     """Named by content, so that it never overwrites a file that the published model needs."""
-    name = f"final-{sha256(model).hexdigest()[:12]}.pkl"
+    name = f"final-{sha256(model).hexdigest()[:12]}{storage.SUFFIX}"
     replace_file(folder / "models" / name, model)
     return name
 
 
-def publish_champion(lab: Lab, refitted: Mapping[str, list[bytes]] | None = None) -> Manifest:
+def publish_champion(state: RunState, refitted: Mapping[str, list[bytes]] | None = None) -> Manifest:
     """Each member is its refitted models where there are any, and else its fold models."""
-    champion, parts, folder = lab.history.champion, [], lab.folder.path
+    champion, parts, folder = state.history.champion, [], state.folder.path
     for member in champion.members:
-        trial, final = lab.bench.evidence.trial(member.recipe), (refitted or {}).get(member.recipe.key)
+        trial, final = state.bench.evidence.trial(member.recipe), (refitted or {}).get(member.recipe.key)
         files = [store_model(folder, model) for model in final or ()]
         part = Part(
             recipe=member.recipe,
-            settled=lab.bench.costs.settled(trial),
+            settled=state.bench.costs.settled(trial),
             weight=member.weight,
             calibration=trial.calibration,
-            files=tuple(files or (path.name for path in lab.store.model_files(trial))),
+            files=tuple(files or (path.name for path in state.store.model_files(trial))),
         )
         parts.append(part)
-    setup = replace(lab.setup, dataset=lab.dataset)
-    manifest = manifest_for(setup, folder, parts, setup.metric.cut_in_use(champion.cut))
+    setup = replace(state.setup, dataset=state.dataset)
+    manifest = manifest_for(setup, folder, parts, setup.metric.threshold_in_use(champion.threshold))
     manifest.publish(folder)
-    lab.prune(manifest.files)
+    state.prune(manifest.files)
     return manifest
 
 
-def keep_tidy(lab: Lab) -> None:
+def keep_tidy(state: RunState) -> None:
     """Publishes the champion unless that is done, and deletes the trials' files that are no longer needed."""
-    published = Manifest.read(lab.folder.path) if (lab.folder.path / NAME).exists() else None
-    champion = lab.history.champion
+    published = Manifest.read(state.folder.path) if (state.folder.path / NAME).exists() else None
+    champion = state.history.champion
     members = [(one.recipe, one.weight) for one in champion.members]
     same = published and [(part.recipe, part.weight) for part in published.parts] == members
-    if published and same and champion.cut in (None, published.cut):
-        lab.prune(published.files)
+    if published and same and champion.threshold in (None, published.threshold):
+        state.prune(published.files)
     else:
-        publish_champion(lab)
+        publish_champion(state)

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ngauto.arrays import NO_ROWS
 from ngauto.config import Config, GoalConfig
 from ngauto.data import leaks
 from ngauto.data.reserve import like_deployment, read_reserve, reserve_sources, with_reserve
 from ngauto.data.split import Split
-from ngauto.data.tables import read_like
+from ngauto.data.split_plan import SplitPlan
 from ngauto.delivery.manifest import NAME, Manifest, version_clash
 from ngauto.delivery.model import Model
 from ngauto.delivery.monotone import verify_monotone
@@ -20,13 +19,14 @@ from ngauto.delivery.publish import manifest_for, store_model
 from ngauto.delivery.testing import shown_interval
 from ngauto.diagnosis.findings import Interval
 from ngauto.errors import InputError, RunError
-from ngauto.frozen import Frozen
+from ngauto.io.tables import read_like
 from ngauto.metrics.estimate import BLOCKS, Truth
-from ngauto.plan import SplitPlan
 from ngauto.record.folder import RunFolder, replace_file
-from ngauto.search.setup import Setup, prepare
+from ngauto.session.setup import Setup, prepare
+from ngauto.utils.arrays import NO_ROWS
+from ngauto.utils.frozen import Frozen
 from ngauto.workers.pool import Failure, Limits, Pool
-from ngauto.workers.tasks import Fit, Job
+from ngauto.workers.tasks import FitTask, Job
 
 
 class Refit(Frozen):
@@ -113,7 +113,7 @@ def _score_on_new_rows(model: Model, folder: Path, setup: Setup) -> tuple[int, I
     if not len(scored):
         return int(new.sum()), None
     truth = Truth(y[scored], weight[scored], np.arange(len(scored)) * min(BLOCKS, len(scored)) // len(scored))
-    loss = setup.metric.estimate(truth, model.scores(manifest.layout.rows(frame.iloc[scored])), manifest.cut)
+    loss = setup.metric.estimate(truth, model.scores(manifest.layout.rows(frame.iloc[scored])), manifest.threshold)
     return int(new.sum()), shown_interval(setup.metric, loss) if math.isfinite(loss.value) else None
 
 
@@ -123,14 +123,16 @@ def _fit_parts(recipe: Manifest, setup: Setup, folder: RunFolder, pool: Pool) ->
     for source in sources:
         dataset = with_reserve(dataset, read_reserve(source, dataset, config.data, config.base)[1], config.data)
     plan = SplitPlan(pooled=not len(setup.parts.dev), train_batches=tuple(range(len(sources))))
-    field_batches = {batch for batch in plan.train_batches if like_deployment(dataset, setup.parts, batch)}
-    fold = Split(dataset, setup.parts, plan, config.run.seed, field_batches).final_fold
+    deployment_batches = {batch for batch in plan.train_batches if like_deployment(dataset, setup.parts, batch)}
+    fold = Split(dataset, setup.parts, plan, config.run.seed, deployment_batches).final_fold
     job = folder.path / "job.partial"
     Job(dataset.sample, setup.shape.problem, setup.families, config.run.seed).save(job)
     pool.share(job)
     limits = Limits(config.run.budget, setup.memory / pool.per_machine)
     try:
-        futures = [pool.submit(Fit(part.recipe, fold, NO_ROWS, NO_ROWS, part.settled), limits) for part in recipe.parts]
+        futures = [
+            pool.submit(FitTask(part.recipe, fold, NO_ROWS, NO_ROWS, part.settled), limits) for part in recipe.parts
+        ]
         results = [future.result() for future in futures]
     finally:
         job.unlink()
@@ -138,7 +140,7 @@ def _fit_parts(recipe: Manifest, setup: Setup, folder: RunFolder, pool: Pool) ->
         raise RunError(f"The refit failed, and nothing was published: {failure.cause}")
     files = [store_model(folder.path, result.model) for result in results]
     parts = [part.but(files=(file,)) for part, file in zip(recipe.parts, files, strict=True)]
-    manifest = manifest_for(replace(setup, dataset=dataset), folder.path, parts, recipe.cut)
+    manifest = manifest_for(replace(setup, dataset=dataset), folder.path, parts, recipe.threshold)
     if recipe.monotone:
         verify_monotone(Model.of(manifest, folder.path), dataset.sample, recipe.monotone)
     return manifest, len(fold.train) + len(fold.stop)

@@ -10,7 +10,7 @@ from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate
 
 # Each doubling gains this share of the one before: 0.5 if error falls as 1/n, and 0.71 as 1/√n.
-DECAY, LEAST_DECAY, MOST_DECAY = 0.62, 0.1, 1.25
+DECAY, MIN_DECAY, MAX_DECAY = 0.62, 0.1, 1.25
 
 
 def learning_curve(
@@ -30,8 +30,8 @@ def learning_curve(
 
         worst, best = held.for_the_recipe.interval()[::-1]
         middle = held.value - ahead(likely, DECAY)
-        above = math.hypot(worst - held.value, ahead(likely, DECAY) - ahead(min(low, likely), LEAST_DECAY))
-        below = math.hypot(held.value - best, ahead(max(high, likely), MOST_DECAY) - ahead(likely, DECAY))
+        above = math.hypot(worst - held.value, ahead(likely, DECAY) - ahead(min(low, likely), MIN_DECAY))
+        below = math.hypot(held.value - best, ahead(max(high, likely), MAX_DECAY) - ahead(likely, DECAY))
         floor = min(human, held.value) if human is not None else 0.0 if metric.is_bounded else -math.inf
         ends = sorted(metric.shown(max(loss, floor)) for loss in (middle - below, middle, middle + above))
         forecasts.append(

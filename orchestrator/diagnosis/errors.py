@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import stdtr
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.layout import Layout
-from ngauto.diagnosis.findings import ClassScore, ErrorAnalysis, Slice, Suspect
+from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, Slice, Suspect
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import BLOCKS, Truth
 from ngauto.metrics.scores import labels, probabilities
+from ngauto.utils.arrays import Array, Scores
 
 FALSE_ALARMS = 0.02  # the chance of reporting any slice when error is even
-FEWEST_ROWS = 20
-MOST_CELLS = 400_000
-MOST_CLASSES_SHOWN = 30
+MIN_ROWS = 20
+MAX_CELLS = 400_000
+MAX_CLASSES_SHOWN = 30
 Place = Callable[[int], tuple[str, int]]  # from a dev row's position to its source and row number
 
 
@@ -25,11 +25,11 @@ def analyse_errors(
     truth: Truth,
     scores: Scores,
     metric: Metric,
-    cut: float,
+    threshold: float,
     classes: tuple[str, ...],
     place: Place,
 ) -> ErrorAnalysis:
-    chosen = labels(scores, cut)
+    chosen = labels(scores, threshold)
     losses = (chosen != truth.y).astype(float) if metric.reads_labels else metric.objective.losses(truth.y, scores)
     row_loss = "error rate" if metric.reads_labels else f"mean {metric.objective.kind.removesuffix('_loss')} loss"
     perfect = truth.y[:, None]
@@ -37,11 +37,11 @@ def analyse_errors(
         perfect = 30.0 * (2 * perfect - 1 if scores.shape[1] == 1 else perfect == np.arange(len(classes)))
     slices = []
     for where, inside in _worst_slices(x, layout, truth, losses):
-        mended = metric.loss(truth, np.where(inside[:, None], perfect, scores), cut)
+        mended = metric.loss(truth, np.where(inside[:, None], perfect, scores), threshold)
         error, elsewhere = (
             float(np.average(losses[side], weights=truth.weight[side] + 1e-12)) for side in (inside, ~inside)
         )
-        gain = metric.loss(truth, scores, cut) - mended
+        gain = metric.loss(truth, scores, threshold) - mended
         slices.append(
             Slice(where=where, rows=int(inside.sum()), error=error, error_elsewhere=elsewhere, most_gain=gain)
         )
@@ -50,7 +50,7 @@ def analyse_errors(
     if not classes:
         return found
     counts = np.bincount(truth.y * len(classes) + chosen, minlength=len(classes) ** 2).reshape(len(classes), -1)
-    confusion = tuple(map(tuple, counts.tolist())) if len(classes) <= MOST_CLASSES_SHOWN else ()
+    confusion = tuple(map(tuple, counts.tolist())) if len(classes) <= MAX_CLASSES_SHOWN else ()
     return found.but(classes=class_scores(truth, chosen, classes), confusion=confusion)
 
 
@@ -81,22 +81,22 @@ def _worst_slices(x: Array, layout: Layout, truth: Truth, losses: Array) -> list
     excess = (capped - np.average(capped, weights=tested.weight)) * tested.weight
     blocks = np.count_nonzero(np.bincount(tested.block))
     names, found, tests = layout.names, [], 0
-    for column in range(layout.pixels, min(x.shape[1], layout.pixels + MOST_CELLS // len(tested))):
+    for column in range(layout.pixels, min(x.shape[1], layout.pixels + MAX_CELLS // len(tested))):
         name, best = names[column], None
         for where, rule in _slices_of(
             x[::step, column], name, layout.categories.get(name), layout.origins.get(name, 0.0)
         ):
             inside = rule(x[::step, column])
-            if not FEWEST_ROWS <= inside.sum() <= 0.6 * len(inside):
+            if not MIN_ROWS <= inside.sum() <= 0.6 * len(inside):
                 continue
             tests += 1
-            pulls = np.bincount(tested.block, excess * (inside - inside.mean()), BLOCKS)
+            influence = np.bincount(tested.block, excess * (inside - inside.mean()), BLOCKS)
             noise = max(
-                np.sqrt(max(pulls @ pulls - pulls.sum() ** 2 / blocks, 0)),
+                np.sqrt(max(influence @ influence - influence.sum() ** 2 / blocks, 0)),
                 excess.std() * np.sqrt(inside.sum() * (1 - inside.mean())),
             )
-            if pulls.sum() > (best[0] if best else 0):
-                best = (pulls.sum(), stdtr(max(blocks - 1, 1), -pulls.sum() / noise), where, rule(x[:, column]))
+            if influence.sum() > (best[0] if best else 0):
+                best = (influence.sum(), stdtr(max(blocks - 1, 1), -influence.sum() / noise), where, rule(x[:, column]))
         found += [best] if best else []
     real = sorted((one for one in found if one[1] * tests < FALSE_ALARMS), key=lambda one: -one[0])
     return [(where, inside) for _, _, where, inside in real[:6]]

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from ngauto.frozen import Frozen
+from ngauto.utils.frozen import Frozen
 
 GapName = Literal["bias", "variance", "mismatch", "dev_overfit"]
 Verdict = Literal["open", "unclear", "closed", "not_applicable"]

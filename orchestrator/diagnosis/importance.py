@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngauto.arrays import Scores
 from ngauto.data.layout import Layout
 from ngauto.data.rows import Rows, Sample
 from ngauto.metrics.objective import Objective
+from ngauto.utils.arrays import Scores
 
-FEWEST_ROWS = 60
-MOST_SHOWN = 30
+MIN_ROWS = 60
+MAX_SHOWN = 30
 
 
 def permutation_importance(
@@ -24,7 +24,7 @@ def permutation_importance(
     def loss(of: Sample, rows: Rows) -> float:
         return float(np.average(objective.losses(of.y, predict(rows)), weights=of.weight + 1e-12))
 
-    few, started = sample.at_most(FEWEST_ROWS), time.monotonic()
+    few, started = sample.at_most(MIN_ROWS), time.monotonic()
     loss(few, few.rows)
     affordable = int(len(few) * seconds / max(time.monotonic() - started, 1e-4) / (len(names) + 1))
     if affordable < len(few) / 2:
@@ -39,5 +39,5 @@ def permutation_importance(
         if rows.frame is not None and shuffled.frame is not None:
             mixed = replace(mixed, frame=rows.frame.assign(**{name: shuffled.frame[name]}))
         added[name] = max(loss(sample, mixed) - intact, 0.0)
-    leading = sorted(filter(added.get, added), key=lambda name: -added[name])[:MOST_SHOWN]
+    leading = sorted(filter(added.get, added), key=lambda name: -added[name])[:MAX_SHOWN]
     return {name: added[name] / sum(added.values()) for name in leading}

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from ngauto.config import Thresholds
+from ngauto.data.split_plan import SplitSizes
 from ngauto.diagnosis.findings import Interval
 from ngauto.diagnosis.gaps import GAPS, ONE_POINT, UPPER_BOUND, Diagnosis, Errors, Gap, GapName, conclude
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate
-from ngauto.plan import SplitSizes
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ngauto.arrays import Array
 from ngauto.diagnosis.findings import Interval
 from ngauto.metrics.estimate import BLOCKS, RESAMPLES, Estimate
+from ngauto.utils.arrays import Array
 
 # How many extra times each resample draws each block. They come in opposite pairs, so that they average to nothing.
 _HALF = np.random.default_rng(0).standard_normal((RESAMPLES // 2, BLOCKS))
 DRAWS = np.vstack([_HALF, -_HALF])
-MOST_HIDDEN = 2**0.5  # reached where all contenders are truly alike
+MAX_HIDDEN = 2**0.5  # reached where all contenders are truly alike
 
 
 def _resampled(estimates: Sequence[Estimate]) -> tuple[Array, Array]:
-    return np.array([each.value for each in estimates]), DRAWS @ np.array([each.pulls for each in estimates]).T
+    return np.array([each.value for each in estimates]), DRAWS @ np.array([each.influence for each in estimates]).T
 
 
 def optimism(losses: Sequence[Estimate]) -> Interval:
@@ -27,7 +27,7 @@ def optimism(losses: Sequence[Estimate]) -> Interval:
     # Measured losses lie further apart than true ones, so their winner looks surer than it was. Adding the luck
     # once more shows how much flattery that hides (a double bootstrap).
     once, twice = max(float(flattery.mean()), 0.0), float(_flattery(values + np.roll(luck, 1, axis=0), luck).mean())
-    hidden = float(np.clip(once / twice, 1, MOST_HIDDEN)) if twice > 0 else 1.0
+    hidden = float(np.clip(once / twice, 1, MAX_HIDDEN)) if twice > 0 else 1.0
     low, high = np.quantile(flattery, [0.025, 0.975])
     return Interval(value=once * hidden, low=min(float(low), 0.0), high=max(float(high), once * hidden))
 

@@ -6,21 +6,21 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.layout import Layout
 from ngauto.data.rows import Rows
-from ngauto.diagnosis.findings import MovedColumn, Shift
+from ngauto.diagnosis.analyses import MovedColumn, Shift
 from ngauto.diagnosis.gaps import round_up
 from ngauto.metrics.estimate import Truth
 from ngauto.metrics.scores import probabilities
+from ngauto.utils.arrays import Array, Scores
 
 FALSE_ALARMS = 0.01  # the chance of reporting any column when none moved
-LEAST_DISTANCE = 0.08
-MOST_ROWS = 4000
+MIN_DISTANCE = 0.08
+MAX_ROWS = 4000
 
 
-def moved_columns(source: Rows, field: Rows, layout: Layout, ignored: str | None) -> tuple[MovedColumn, ...]:
-    before, after = (rows.x[:: -(-len(rows) // MOST_ROWS)] for rows in (source, field))
+def moved_columns(source: Rows, deployment: Rows, layout: Layout, ignored: str | None) -> tuple[MovedColumn, ...]:
+    before, after = (rows.x[:: -(-len(rows) // MAX_ROWS)] for rows in (source, deployment))
     names, sources, moved = layout.names, layout.sources, []
     for column, name in enumerate(names):
         levels = layout.categories.get(name)
@@ -40,16 +40,16 @@ def moved_columns(source: Rows, field: Rows, layout: Layout, ignored: str | None
 def explain_shift(
     columns: tuple[MovedColumn, ...],
     source: tuple[Truth, Scores],
-    field: tuple[Truth, Scores],
+    deployment: tuple[Truth, Scores],
     classes: tuple[str, ...],
 ) -> Shift:
     """The scores are those of a model that learnt from source rows alone, on unseen rows of either kind."""
     kinds: list[Literal["inputs", "labels", "relation"]] = ["inputs"] if columns else []
-    before, after = source[0].y.astype(np.float64), field[0].y.astype(np.float64)
+    before, after = source[0].y.astype(np.float64), deployment[0].y.astype(np.float64)
     labels_moved = bool(_distance(before, after, bool(classes), 1))
     if labels_moved:
         kinds.append("labels")
-    if _relation_moved(source, field, len(classes)):
+    if _relation_moved(source, deployment, len(classes)):
         kinds.append("relation")
     return Shift(
         kinds=tuple(kinds),
@@ -81,7 +81,7 @@ def _distance(before: Array, after: Array, categorical: bool, tests: int) -> flo
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(both)
     distance = float(np.abs(counts[0] / len(before) - counts[1] / len(after)).sum() / 2)
     chance = chdtrc(max(counts.shape[1] - 1, 1), ((counts - expected) ** 2 / expected).sum())
-    return distance if chance * tests < FALSE_ALARMS and distance > LEAST_DISTANCE else 0.0
+    return distance if chance * tests < FALSE_ALARMS and distance > MIN_DISTANCE else 0.0
 
 
 def _change(before: Array, after: Array, levels: tuple[str, ...] | None, origin: float) -> str:
@@ -99,7 +99,7 @@ def _change(before: Array, after: Array, levels: tuple[str, ...] | None, origin:
     return f"{levels[most]!r} in {shares[0][most]:.0%} → {shares[1][most]:.0%} of rows"
 
 
-def _relation_moved(source: tuple[Truth, Scores], field: tuple[Truth, Scores], classes: int) -> bool:
+def _relation_moved(source: tuple[Truth, Scores], deployment: tuple[Truth, Scores], classes: int) -> bool:
     """Whether rows that the model sees alike now have other targets, beyond what new class shares explain."""
 
     def residuals(truth: Truth, scores: Scores, shares: Array | None) -> Array:
@@ -110,8 +110,8 @@ def _relation_moved(source: tuple[Truth, Scores], field: tuple[Truth, Scores], c
         chances /= chances.sum(axis=1, keepdims=True)
         return np.reshape((chances.argmax(axis=1) == truth.y) - chances.max(axis=1), (-1, 1))
 
-    counts = [np.bincount(truth.y, minlength=classes) + 1 for truth, _ in (source, field)] if classes else None
-    before, after = residuals(*source, None), residuals(*field, counts[1] / counts[0] if counts else None)
+    counts = [np.bincount(truth.y, minlength=classes) + 1 for truth, _ in (source, deployment)] if classes else None
+    before, after = residuals(*source, None), residuals(*deployment, counts[1] / counts[0] if counts else None)
     moved = np.abs(after.mean(axis=0) - before.mean(axis=0))
     noise = np.sqrt(before.var(axis=0) / len(before) + after.var(axis=0) / len(after))
     return bool(((moved > 3 * noise) & (moved > 0.1 * math.sqrt(before.var(axis=0).max()))).any())

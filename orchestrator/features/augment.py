@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngauto.arrays import Array
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.images import moved
 from ngauto.recipe import Recipe
+from ngauto.utils.arrays import Array
 
 
 def with_copies(sample: Sample, recipe: Recipe, image_shape: tuple[int, ...] | None, seed: int) -> Sample:
@@ -48,9 +48,9 @@ def oversampled(sample: Sample, factor: float, classes: int) -> tuple[Sample, Ar
 class Resemble:
     """Moves and stretches the numbers of source rows to where deployment rows have them."""
 
-    def __init__(self, source: Rows, field: Rows) -> None:
+    def __init__(self, source: Rows, deployment: Rows) -> None:
         self.numeric = source.numeric
-        (self.centre, spread), (self.new_centre, new_spread) = _bulk(source), _bulk(field)
+        (self.centre, spread), (self.new_centre, new_spread) = _bulk(source), _bulk(deployment)
         self.stretch = np.where((spread > 0) & (new_spread > 0), new_spread / np.maximum(spread, 1e-30), 1)
 
     def __call__(self, rows: Rows, is_source: Array) -> Rows:

@@ -10,22 +10,22 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import PolynomialFeatures
 
-from ngauto.arrays import Array
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.feature_ranking import rank_features
 from ngauto.features.scaling import Scaler
-from ngauto.features.survey import survey
+from ngauto.utils.arrays import Array
 
 Step = Callable[[Rows], Rows]
 OPERATIONS: list[Callable[[Array, Array], Array]] = [np.divide, np.subtract, np.multiply, np.add]
 PAIRED_COLUMNS = 10
-MOST_COMPONENTS = 200
+MAX_COMPONENTS = 200
 
 
 class Keep:
     """The share of the columns that matter most."""
 
     def __init__(self, sample: Sample, share: float) -> None:
-        order = np.argsort(-survey(sample).importance, kind="stable")
+        order = np.argsort(-rank_features(sample).importance, kind="stable")
         self.columns = np.sort(order[: math.ceil(share * len(order))])
 
     def __call__(self, rows: Rows) -> Rows:
@@ -36,7 +36,7 @@ class Derived:
     """The ratios, differences, products and sums of two columns that best explain what a small model missed."""
 
     def __init__(self, sample: Sample, count: int) -> None:
-        found = survey(sample)
+        found = rank_features(sample)
         leading = sorted(sample.rows.numeric, key=lambda column: -found.importance[column])[:PAIRED_COLUMNS]
         pairs = [(operation, a, b) for a, b in combinations(leading, 2) for operation in OPERATIONS]
         gains = [_explained(found.residuals, _derive(found.sample.rows.x, *pair)) for pair in pairs]
@@ -98,7 +98,7 @@ class Components:
     def __init__(self, sample: Sample, share: float, seed: int) -> None:
         self.scaler = Scaler(sample.rows)
         dense = self.scaler(sample.at_most(5000).rows)
-        pca = PCA(min(MOST_COMPONENTS, *dense.shape), svd_solver="randomized", iterated_power=2, random_state=seed)
+        pca = PCA(min(MAX_COMPONENTS, *dense.shape), svd_solver="randomized", iterated_power=2, random_state=seed)
         count = int(np.searchsorted(pca.fit(dense).explained_variance_ratio_.cumsum(), share)) + 1
         self.axes = pca.components_[:count].T
 

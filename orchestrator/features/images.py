@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ngauto.arrays import Array
 from ngauto.data.rows import Rows
+from ngauto.utils.arrays import Array
 
 DIRECTIONS = 8
 CELLS = 6  # along each side

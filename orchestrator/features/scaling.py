@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtri
 
-from ngauto.arrays import Array
 from ngauto.data.rows import Rows
+from ngauto.utils.arrays import Array
 
 Scaling = Literal["standard", "soft", "rank"]
-MOST_LEVELS = 48  # of one category that get a column each
+MAX_LEVELS = 48  # of one category that get a column each
 SAMPLE_CELLS = 1_000_000
 RANK_POINTS = 48
 
@@ -87,7 +87,7 @@ class Scaler:
 
 def _common_levels(codes: Array) -> Array:
     levels, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
-    order = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    order = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
     common: Array = levels[order[counts[order] > 1]]
     return common
 

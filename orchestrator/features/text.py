@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from ngauto.arrays import Array
 from ngauto.data.rows import Rows
+from ngauto.utils.arrays import Array
 
 
 class Words:

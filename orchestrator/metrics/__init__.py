@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from ngauto.arrays import Array
 from ngauto.config import GoalConfig, Task
 from ngauto.errors import InputError, did_you_mean
 from ngauto.metrics.base import Metric
@@ -12,10 +11,11 @@ from ngauto.metrics.means import MeanLoss, RootMeanLoss, UnexplainedShare
 from ngauto.metrics.objective import Objective
 from ngauto.metrics.ranks import AveragePrecision, RocAuc
 from ngauto.metrics.scorer import Scorer
+from ngauto.utils.arrays import Array
 
 LOG_LOSS, SQUARED = Objective(kind="log_loss"), Objective(kind="squared")
 _SCORE: dict[str, Any] = {"perfect": 1.0, "is_rate": True}
-_SKEWED: dict[str, Any] = {"reads_labels": True, "needs_cut": True}
+_SKEWED: dict[str, Any] = {"reads_labels": True, "needs_threshold": True}
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
@@ -60,8 +60,8 @@ def scorer_metric(name: str, scorer: Any, class_names: Array | None) -> Scorer:
 
 def _with_setting(name: str, goal: GoalConfig) -> Metric:
     if goal.costs:
-        cut = math.log(goal.costs.false_positive / goal.costs.false_negative)
-        return Cost(name, LOG_LOSS, default_cut=cut, **_SKEWED, **goal.costs.model_dump())
+        threshold = math.log(goal.costs.false_positive / goal.costs.false_negative)
+        return Cost(name, LOG_LOSS, default_threshold=threshold, **_SKEWED, **goal.costs.model_dump())
     if goal.min_precision:
         return Recall(name, LOG_LOSS, min_precision=goal.min_precision, **_SCORE, **_SKEWED)
     if goal.quantile:

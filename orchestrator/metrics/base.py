@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
 from ngauto.metrics.estimate import BLOCKS, Estimate, Truth, jackknife
 from ngauto.metrics.objective import Objective
+from ngauto.utils.arrays import Array, Scores
 
 COARSE_BLOCKS = 24
 
@@ -20,8 +20,8 @@ class Metric(ABC):
     is_rate: bool = False  # runs from 0 to 1, so that one point is a meaningful step
     is_bounded: bool = True  # the loss cannot be negative
     reads_labels: bool = False  # the decision threshold matters
-    needs_cut: bool = False  # ...so much that two-class models are compared at their best threshold
-    default_cut: float = 0.0
+    needs_threshold: bool = False  # ...so much that two-class models are compared at their best threshold
+    default_threshold: float = 0.0
 
     @property
     def is_stepped(self) -> bool:
@@ -29,24 +29,26 @@ class Metric(ABC):
         return self.objective.kind == "log_loss" and self.is_bounded and (self.is_rate or self.reads_labels)
 
     @abstractmethod
-    def loss(self, truth: Truth, scores: Scores, cut: float | None = None) -> float:
+    def loss(self, truth: Truth, scores: Scores, threshold: float | None = None) -> float:
         """NaN where the rows cannot tell, as for an AUC on one class."""
 
-    def estimate(self, truth: Truth, scores: Scores, cut: float | None = None) -> Estimate:
+    def estimate(self, truth: Truth, scores: Scores, threshold: float | None = None) -> Estimate:
         coarse = truth.block % COARSE_BLOCKS
         filled = np.bincount(coarse, minlength=COARSE_BLOCKS) > 0
         without_each = np.full(COARSE_BLOCKS, np.nan)
         for block in np.flatnonzero(filled) if filled.sum() > 1 else ():
             others = coarse != block
-            without_each[block] = self.loss(truth.take(others), scores[others], cut)
-        return jackknife(self.loss(truth, scores, cut), without_each, filled, self.grain(truth))
+            without_each[block] = self.loss(truth.take(others), scores[others], threshold)
+        return jackknife(self.loss(truth, scores, threshold), without_each, filled, self.grain(truth))
 
-    def cut_in_use(self, tuned: float | None) -> float:
-        return self.default_cut if tuned is None else tuned
+    def threshold_in_use(self, tuned: float | None) -> float:
+        return self.default_threshold if tuned is None else tuned
 
-    def best_cut(self, truth: Truth, scores: Scores) -> float:
-        cuts = [self.default_cut, *np.quantile(scores, 1 - np.geomspace(0.001, 0.99, 24))]
-        return float(min(cuts, key=lambda cut: np.nan_to_num(self.loss(truth, scores, cut), nan=np.inf)))
+    def best_threshold(self, truth: Truth, scores: Scores) -> float:
+        thresholds = [self.default_threshold, *np.quantile(scores, 1 - np.geomspace(0.001, 0.99, 24))]
+        return float(
+            min(thresholds, key=lambda threshold: np.nan_to_num(self.loss(truth, scores, threshold), nan=np.inf))
+        )
 
     def grain(self, truth: Truth) -> float:
         return 1 / max(len(truth), 1) if self.is_rate and self.objective.kind == "log_loss" else 0.0
@@ -64,18 +66,18 @@ class SummedMetric(Metric):
     """A function of sums over rows, so that leaving out every block in turn costs no more than one pass."""
 
     @abstractmethod
-    def sums(self, truth: Truth, scores: Scores, cut: float) -> Array:
+    def sums(self, truth: Truth, scores: Scores, threshold: float) -> Array:
         """A row per block."""
 
     @abstractmethod
     def finish(self, sums: Array) -> Array:
         """The loss for each row of sums."""
 
-    def loss(self, truth: Truth, scores: Scores, cut: float | None = None) -> float:
-        return self.estimate(truth, scores, cut).value
+    def loss(self, truth: Truth, scores: Scores, threshold: float | None = None) -> float:
+        return self.estimate(truth, scores, threshold).value
 
-    def estimate(self, truth: Truth, scores: Scores, cut: float | None = None) -> Estimate:
-        sums = self.sums(truth, scores, self.cut_in_use(cut))
+    def estimate(self, truth: Truth, scores: Scores, threshold: float | None = None) -> Estimate:
+        sums = self.sums(truth, scores, self.threshold_in_use(threshold))
         total = sums.sum(axis=0, keepdims=True)
         with np.errstate(all="ignore"):
             losses = self.finish(np.concatenate([total, total - sums]))

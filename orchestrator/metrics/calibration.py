@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from ngauto.arrays import Array, Scores
 from ngauto.metrics.estimate import Truth
 from ngauto.metrics.objective import Objective
+from ngauto.utils.arrays import Array, Scores
 
-MOST_CELLS = 60_000
+MAX_CELLS = 60_000
 
 
 def fit_calibration(truth: Truth, scores: Scores) -> tuple[float, float]:
     """A scale and, for two classes, a shift. Two numbers are too few to flatter the rows that they are fitted on."""
-    step = -(-scores.size // MOST_CELLS)
+    step = -(-scores.size // MAX_CELLS)
     y, weight, scores = truth.y[::step], truth.weight[::step], scores[::step].astype(np.float64)
     binary = scores.shape[1] == 1
     centre = float(scores.mean()) if binary else 0.0

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaincinv, stdtrit
 
-from ngauto.arrays import Array, Index
+from ngauto.utils.arrays import Array, Index
 
 BLOCKS = 128
 RESAMPLES = 400
@@ -33,7 +33,7 @@ class Truth:
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    pulls: Array  # one per block; they sum to 0, and their squares to the variance
+    influence: Array  # one per block; they sum to 0, and their squares to the variance
     blocks: int  # how many hold rows
     grain: float = 0.0  # what one more miss would add: no miss among a few rows is still no certainty
 
@@ -43,17 +43,19 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         blocks = min(self.blocks, other.blocks)
-        return Estimate(self.value - other.value, self.pulls - other.pulls, blocks, max(self.grain, other.grain))
+        return Estimate(
+            self.value - other.value, self.influence - other.influence, blocks, max(self.grain, other.grain)
+        )
 
     @property
     def for_the_recipe(self) -> "Estimate":
         """Wider, as a claim about the recipe: other training rows would have given another model."""
-        return replace(self, pulls=self.pulls * TRAINING_LUCK)
+        return replace(self, influence=self.influence * TRAINING_LUCK)
 
     @property
     def error(self) -> float:
         """The standard error."""
-        return float(np.sqrt(self.pulls @ self.pulls + self.grain**2))
+        return float(np.sqrt(self.influence @ self.influence + self.grain**2))
 
     @property
     def _t(self) -> float:
@@ -63,13 +65,13 @@ class Estimate:
         """95%, leaning the way that the blocks are skewed: a few large losses mean that more may be unseen."""
         if self.error == 0:
             return self.value, self.value
-        lean = float(np.sum((self.pulls / self.error) ** 3)) * (2 * 1.96**2 + 1) / 6
+        lean = float(np.sum((self.influence / self.error) ** 3)) * (2 * 1.96**2 + 1) / 6
         below, above = self._t - min(lean, 0.0), self._t + max(lean, 0.0)
         return self.value - below * self.error, self.value + above * self.error
 
     def interval_above_zero(self) -> tuple[float, float]:
         """95% for a loss that cannot be negative. For a count of misses this is Jeffreys' interval."""
-        variance = float(self.pulls @ self.pulls) * (self._t / 1.96) ** 2
+        variance = float(self.influence @ self.influence) * (self._t / 1.96) ** 2
         if self.value <= 0 or variance <= 1e-18 * self.value**2:
             return self.value, self.value + 2.5 * self.grain
         low, high = gammaincinv(self.value**2 / variance + 0.5, [0.025, 0.975]) * variance / self.value
@@ -80,8 +82,8 @@ def jackknife(value: float, without_each: Array, filled: Array, grain: float = 0
     """From the loss with each block left out in turn."""
     usable = filled & np.isfinite(without_each)
     count = int(usable.sum())
-    pulls = np.zeros(BLOCKS)
+    influence = np.zeros(BLOCKS)
     if count > 1:
         kept = without_each[usable]
-        pulls[np.flatnonzero(usable)] = (kept.mean() - kept) * np.sqrt((count - 1) / count)
-    return Estimate(value, pulls, count, grain)
+        influence[np.flatnonzero(usable)] = (kept.mean() - kept) * np.sqrt((count - 1) / count)
+    return Estimate(value, influence, count, grain)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
 from ngauto.metrics.base import SummedMetric
 from ngauto.metrics.estimate import BLOCKS, Truth
 from ngauto.metrics.scores import labels
+from ngauto.utils.arrays import Array, Scores
 
 
 class LabelMetric(SummedMetric):
@@ -16,8 +16,8 @@ class LabelMetric(SummedMetric):
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
         """Each argument has a column per class."""
 
-    def sums(self, truth: Truth, scores: Scores, cut: float) -> Array:
-        classes, chosen = max(scores.shape[1], 2), labels(scores, cut)
+    def sums(self, truth: Truth, scores: Scores, threshold: float) -> Array:
+        classes, chosen = max(scores.shape[1], 2), labels(scores, threshold)
 
         def counts(of: Array, weight: Array) -> Array:
             return np.bincount(truth.block * classes + of, weight, BLOCKS * classes).reshape(BLOCKS, classes)
@@ -28,22 +28,22 @@ class LabelMetric(SummedMetric):
     def finish(self, sums: Array) -> Array:
         return self.from_counts(sums[:, 0], sums[:, 1], sums[:, 2])
 
-    def at_each_cut(self, hits: Array, true: Array, predicted: Array) -> Array:
+    def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
         return self.from_counts(hits, true, predicted)
 
-    def best_cut(self, truth: Truth, scores: Scores) -> float:
+    def best_threshold(self, truth: Truth, scores: Scores) -> float:
         """Tries every cut that lies midway between two rows' scores."""
         distinct, place = np.unique(scores[:, 0], return_inverse=True)
-        cuts = np.concatenate([distinct[:1] - 1, (distinct[1:] + distinct[:-1]) / 2, distinct[-1:] + 1])
+        thresholds = np.concatenate([distinct[:1] - 1, (distinct[1:] + distinct[:-1]) / 2, distinct[-1:] + 1])
         by_class = [np.bincount(place, truth.weight * (truth.y == label), len(distinct)) for label in (0, 1)]
         below = np.vstack([[0, 0], np.column_stack(by_class).cumsum(axis=0)])
         above = below[-1] - below
         hits, true = np.column_stack([below[:, 0], above[:, 1]]), np.broadcast_to(below[-1], below.shape)
         with np.errstate(all="ignore"):
-            losses = self.at_each_cut(hits, true, np.column_stack([below.sum(axis=1), above.sum(axis=1)]))
+            losses = self.at_each_threshold(hits, true, np.column_stack([below.sum(axis=1), above.sum(axis=1)]))
         losses = np.nan_to_num(losses, nan=np.inf)
-        tied = cuts[losses <= losses.min() + 1e-12]
-        return float(tied[np.abs(tied - self.default_cut).argmin()])
+        tied = thresholds[losses <= losses.min() + 1e-12]
+        return float(tied[np.abs(tied - self.default_threshold).argmin()])
 
 
 def _mean_over_present(per_class: Array, present: Array) -> Array:
@@ -96,7 +96,7 @@ class Recall(LabelMetric):
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
         return 1 - hits[:, 1] / true[:, 1]
 
-    def at_each_cut(self, hits: Array, true: Array, predicted: Array) -> Array:
+    def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
         precise = hits[:, 1] >= self.min_precision * predicted[:, 1] - 1e-9
         # Between cuts of equal recall, the one with fewer alarms.
         return np.where(precise, self.from_counts(hits, true, predicted) + 1e-6 * predicted[:, 1] / true.sum(axis=1), 2)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
 from ngauto.metrics.base import SummedMetric
 from ngauto.metrics.estimate import BLOCKS, Truth
+from ngauto.utils.arrays import Array, Scores
 
 
 def _block_sums(truth: Truth, *columns: Array | float) -> Array:
@@ -12,7 +12,7 @@ def _block_sums(truth: Truth, *columns: Array | float) -> Array:
 
 
 class MeanLoss(SummedMetric):
-    def sums(self, truth: Truth, scores: Scores, cut: float) -> Array:
+    def sums(self, truth: Truth, scores: Scores, threshold: float) -> Array:
         return _block_sums(truth, self.objective.losses(truth.y, scores), 1.0)
 
     def finish(self, sums: Array) -> Array:
@@ -28,7 +28,7 @@ class RootMeanLoss(MeanLoss):
 class UnexplainedShare(SummedMetric):
     """1 − R²."""
 
-    def sums(self, truth: Truth, scores: Scores, cut: float) -> Array:
+    def sums(self, truth: Truth, scores: Scores, threshold: float) -> Array:
         centred = truth.y - truth.y[:1].sum()
         return _block_sums(truth, self.objective.losses(truth.y, scores), centred, centred**2, 1.0)
 

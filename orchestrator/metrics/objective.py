@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
-from ngauto.frozen import Frozen
 from ngauto.metrics.scores import log_probabilities
+from ngauto.utils.arrays import Array, Scores
+from ngauto.utils.frozen import Frozen
 
-LEAST_MEAN = 1e-9  # a deviance needs a positive prediction
+MIN_MEAN = 1e-9  # a deviance needs a positive prediction
 
 
 class Objective(Frozen):
@@ -31,7 +31,7 @@ class Objective(Frozen):
         if self.kind == "squared":
             losses, slopes = (predicted - y) ** 2, 2 * (predicted - y)
         elif self.kind == "tweedie":
-            losses, slopes = _deviance(y, np.maximum(predicted, LEAST_MEAN), self.level)
+            losses, slopes = _deviance(y, np.maximum(predicted, MIN_MEAN), self.level)
         else:
             slopes = np.sign(predicted - y) if self.kind == "absolute" else (predicted > y) - self.level
             losses = slopes * (predicted - y)

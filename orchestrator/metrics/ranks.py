@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import BLOCKS, Estimate, Truth
 from ngauto.metrics.scores import log_probabilities
+from ngauto.utils.arrays import Array, Scores
 
 
 def _against_the_rest(truth: Truth, scores: Scores) -> Iterator[tuple[Array, Array, Array, Array]]:
@@ -26,28 +26,28 @@ def _against_the_rest(truth: Truth, scores: Scores) -> Iterator[tuple[Array, Arr
 
 
 class RocAuc(Metric):
-    def loss(self, truth: Truth, scores: Scores, cut: float | None = None) -> float:
+    def loss(self, truth: Truth, scores: Scores, threshold: float | None = None) -> float:
         return self.estimate(truth, scores).value
 
-    def estimate(self, truth: Truth, scores: Scores, cut: float | None = None) -> Estimate:
+    def estimate(self, truth: Truth, scores: Scores, threshold: float | None = None) -> Estimate:
         """By DeLong's method: a row's pull is its share of the misordered pairs."""
-        losses, pulls = [], np.zeros(len(truth))
+        losses, influence = [], np.zeros(len(truth))
         for positive, place, positives, negatives in _against_the_rest(truth, scores):
             negatives_above = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
             positives_below = (positives.cumsum() - positives / 2) / positives.sum()
             losses.append(positives @ negatives_above / positives.sum())
             as_positive = (negatives_above[place] - losses[-1]) / positives.sum()
             as_negative = (positives_below[place] - losses[-1]) / negatives.sum()
-            pulls += truth.weight * np.where(positive, as_positive, as_negative)
+            influence += truth.weight * np.where(positive, as_positive, as_negative)
         if not losses:
             return Estimate.exact(np.nan)
         blocks = int(np.count_nonzero(np.bincount(truth.block)))
-        by_block = np.bincount(truth.block, pulls / len(losses), BLOCKS) * np.sqrt(blocks / max(blocks - 1, 1))
+        by_block = np.bincount(truth.block, influence / len(losses), BLOCKS) * np.sqrt(blocks / max(blocks - 1, 1))
         return Estimate(float(np.mean(losses)), by_block, blocks, self.grain(truth) / 2)
 
 
 class AveragePrecision(Metric):
-    def loss(self, truth: Truth, scores: Scores, cut: float | None = None) -> float:
+    def loss(self, truth: Truth, scores: Scores, threshold: float | None = None) -> float:
         areas = []
         for _, _, positives, negatives in _against_the_rest(truth, scores):
             found, flagged = positives[::-1].cumsum(), (positives + negatives)[::-1].cumsum()

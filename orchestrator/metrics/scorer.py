@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from ngauto.arrays import Array, Scores
 from ngauto.errors import InputError
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Truth
 from ngauto.metrics.scores import labels, probabilities
-from ngauto.usercode import describe
+from ngauto.utils.arrays import Array, Scores
+from ngauto.utils.usercode import describe
 
 
 class _StoredValues(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -22,12 +22,12 @@ class _StoredValues(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class _StoredClasses(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    def __init__(self, names: Array, cut: float) -> None:
-        self.names, self.cut = names, cut
+    def __init__(self, names: Array, threshold: float) -> None:
+        self.names, self.threshold = names, threshold
         self.classes_ = np.sort(names)
 
     def predict(self, scores: Scores) -> Array:
-        named: Array = self.names[labels(scores, self.cut)]
+        named: Array = self.names[labels(scores, self.threshold)]
         return named
 
     def predict_proba(self, scores: Scores) -> Array:
@@ -39,9 +39,9 @@ class Scorer(Metric):
     scorer: Callable[..., float]
     names: Array | None  # of the classes
 
-    def loss(self, truth: Truth, scores: Scores, cut: float | None = None) -> float:
+    def loss(self, truth: Truth, scores: Scores, threshold: float | None = None) -> float:
         try:
-            return -self._score(truth, scores, cut)
+            return -self._score(truth, scores, threshold)
         except ValueError:  # as when a resample lacks a class
             return np.nan
 
@@ -51,9 +51,11 @@ class Scorer(Metric):
         except Exception as error:
             raise InputError(f"goal.metric: {self.name} fails as a scikit-learn scorer: {describe(error)}") from error
 
-    def _score(self, truth: Truth, scores: Scores, cut: float | None) -> float:
+    def _score(self, truth: Truth, scores: Scores, threshold: float | None) -> float:
         weighted: dict[str, Any] = {"sample_weight": truth.weight} if np.ptp(truth.weight) else {}
         with warnings.catch_warnings(action="ignore"):
             if self.names is None:
                 return float(self.scorer(_StoredValues(), scores, truth.y, **weighted))
-            return float(self.scorer(_StoredClasses(self.names, cut or 0.0), scores, self.names[truth.y], **weighted))
+            return float(
+                self.scorer(_StoredClasses(self.names, threshold or 0.0), scores, self.names[truth.y], **weighted)
+            )

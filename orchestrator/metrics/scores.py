@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
+from ngauto.utils.arrays import Array, Scores
 
-LEAST_PROBABILITY = 1e-12
+MIN_PROBABILITY = 1e-12
 
 
 def log_probabilities(scores: Scores) -> Array:
@@ -21,13 +21,13 @@ def probabilities(scores: Scores) -> Array:
     return chances
 
 
-def from_probabilities(chances: Array, floor: float = LEAST_PROBABILITY) -> Scores:
+def from_probabilities(chances: Array, floor: float = MIN_PROBABILITY) -> Scores:
     logged: Array = np.log(np.maximum(chances, floor))
     return logged[:, 1:] - logged[:, :1] if chances.shape[1] == 2 else logged
 
 
-def labels(scores: Scores, cut: float) -> Array:
-    chosen: Array = (scores[:, 0] > cut).astype(np.int64) if scores.shape[1] == 1 else scores.argmax(axis=1)
+def labels(scores: Scores, threshold: float) -> Array:
+    chosen: Array = (scores[:, 0] > threshold).astype(np.int64) if scores.shape[1] == 1 else scores.argmax(axis=1)
     return chosen
 
 
@@ -40,5 +40,5 @@ def for_all_classes(scores: Scores, seen: Array, classes: int) -> Scores:
     return from_probabilities(chances, floor=1e-6)
 
 
-def probability_of_cut(cut: float) -> float:
-    return float(probabilities(np.array([[cut]]))[0, 1])
+def threshold_probability(threshold: float) -> float:
+    return float(probabilities(np.array([[threshold]]))[0, 1])

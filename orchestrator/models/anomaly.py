@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ngauto.arrays import Scores
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.scaling import Scaler
 from ngauto.knobs import Knob, Settings, one_of
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Scores
 
 FEW_POSITIVES = 50
 

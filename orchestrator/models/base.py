@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from ngauto.arrays import Scores
 from ngauto.data.rows import Rows, Sample
 from ngauto.knobs import Knob, Settings
 from ngauto.metrics.objective import Objective
+from ngauto.utils.arrays import Scores
 
 
 @dataclass(frozen=True)

@@ -10,21 +10,21 @@ from contextlib import suppress
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, lapack
 
-from ngauto.arrays import Array, Index
 from ngauto.data.rows import Sample
-from ngauto.features.ramps import Ramps
+from ngauto.features.feature_ranking import contrasts
+from ngauto.features.piecewise_linear import PiecewiseLinear
 from ngauto.features.scaling import Scaler
-from ngauto.features.survey import contrasts
 from ngauto.knobs import Settings
 from ngauto.models.base import Fitting
 from ngauto.models.similarity import Kernel, similarity, squared_distances, steepness
+from ngauto.utils.arrays import Array, Index
 
 BATCH_ROWS = 384
 NEIGHBOURS = 270  # of one row, in the batches that show how the target varies at close range
-MOST_CELLS = 1_000_000  # of the table, that batches are drawn from
-MOST_MIXED_COLUMNS = 250
+MAX_CELLS = 1_000_000  # of the table, that batches are drawn from
+MAX_MIXED_COLUMNS = 250
 CHUNK_ROWS = 2000
-FIRST_NOISE, LEAST_NOISE = 0.1, 3e-4  # as shares of the signal's variance
+FIRST_NOISE, MIN_NOISE = 0.1, 3e-4  # as shares of the signal's variance
 
 
 class Learnt:
@@ -54,14 +54,14 @@ class Distance:
     def __init__(self, scaler: Scaler, params: Settings, train: Sample, fitting: Fitting) -> None:
         x, targets, weight = _distinct(scaler, train)
         columns, restraint = x.shape[1], params["restraint"]
-        self.ramps = Ramps(x[:: len(x) // 3000 + 1], params["bins"])
+        self.ramps = PiecewiseLinear(x[:: len(x) // 3000 + 1], params["bins"])
         self.ramp_columns = np.eye(columns, dtype=np.float32)[self.ramps.columns] if self.ramps else None
         self.first_scale = np.float32(1 / (1.5 * math.sqrt(2 * x.var(axis=0).sum()) or 1.0))
         self.bends, self.scales = Learnt(len(self.ramps), 2 * restraint), Learnt(columns, 1.5 * restraint)
         self.zoom, self.log_noise = Learnt(1, 0), Learnt(1, 0)
         self.mix = (
             Learnt((columns, columns), 4 * restraint * columns, pace=0.6 / math.sqrt(columns))
-            if columns <= MOST_MIXED_COLUMNS
+            if columns <= MAX_MIXED_COLUMNS
             else None
         )
         random, points = np.random.default_rng(fitting.seed), x
@@ -76,7 +76,7 @@ class Distance:
 
     @property
     def noise(self) -> float:
-        return FIRST_NOISE * math.exp(self.log_noise.value[0]) + LEAST_NOISE
+        return FIRST_NOISE * math.exp(self.log_noise.value[0]) + MIN_NOISE
 
     def __call__(self, x: Array) -> Array:
         chunks = (x[start : start + CHUNK_ROWS] for start in range(0, len(x), CHUNK_ROWS))
@@ -109,14 +109,14 @@ class Distance:
         self.bends.climb(by_ramp * self.ramps.lengths * np.exp(self.bends.value), rate, share)
         self.scales.climb(by_scale, rate, share)
         self.zoom.climb(by_scale.sum(keepdims=True), rate, share)
-        self.log_noise.climb(np.array([by_noise * (1 - LEAST_NOISE / self.noise)]), rate, share)
+        self.log_noise.climb(np.array([by_noise * (1 - MIN_NOISE / self.noise)]), rate, share)
         if self.mix:
             self.mix.climb(scaled.T @ by_point, rate, share)
 
 
 def _distinct(scaler: Scaler, train: Sample) -> tuple[Array, Array, Array]:
     """Rows that repeat with the same target would pass for proof that there is no noise."""
-    train = train.at_most(max(MOST_CELLS // max(len(scaler.sources), 50), 2000))
+    train = train.at_most(max(MAX_CELLS // max(len(scaler.sources), 50), 2000))
     x = scaler(train.rows)
     prints = x @ np.random.default_rng(0).normal(size=x.shape[1])
     kept = np.sort(np.unique(np.where(train.weight > 0, prints.round(9), np.inf), return_index=True)[1])

@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.scaling import Scaler
 from ngauto.features.text import Words
 from ngauto.knobs import Knob, Settings, span
 from ngauto.metrics.scores import from_probabilities
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Array, Scores
 
-MOST_WORDS = 200
-MOST_LEAVES = 400_000  # in the whole forest, which keeps a stored model near 60 MB
+MAX_WORDS = 200
+MAX_LEAVES = 400_000  # in the whole forest, which keeps a stored model near 60 MB
 
 
 class ExtraTrees(Family):
@@ -45,7 +45,7 @@ class ExtraTrees(Family):
         return starts
 
     def seconds(self, params: Settings, shape: Shape) -> float:
-        width = shape.width + (MOST_WORDS if shape.words else 0)
+        width = shape.width + (MAX_WORDS if shape.words else 0)
         depth = math.log2(shape.rows / params["min_leaf_rows"] + 2)
         uncached = min(1 + shape.rows * width / 3e6, 3)
         return float(
@@ -53,7 +53,7 @@ class ExtraTrees(Family):
         )
 
     def memory(self, params: Settings, shape: Shape) -> float:
-        nodes = 2 * min(params["trees"] * shape.rows / params["min_leaf_rows"], MOST_LEAVES)
+        nodes = 2 * min(params["trees"] * shape.rows / params["min_leaf_rows"], MAX_LEAVES)
         return float(12 * shape.rows * shape.width + nodes * (200 + 8 * shape.problem.outputs))
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
@@ -64,8 +64,8 @@ class Forest(Predictor):
     """Keeps the leaves' values in one sparse matrix: with many classes, nearly all of them are 0."""
 
     def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
-        self.scaler, self.words = Scaler(train.rows, "soft"), Words(train.rows, MOST_WORDS)
-        self.classes, most = fitting.problem.classes, MOST_LEAVES // params["trees"]
+        self.scaler, self.words = Scaler(train.rows, "soft"), Words(train.rows, MAX_WORDS)
+        self.classes, most = fitting.problem.classes, MAX_LEAVES // params["trees"]
         forest = (ExtraTreesClassifier if self.classes else ExtraTreesRegressor)(
             params["trees"],
             max_depth=params["depth"],

@@ -6,23 +6,23 @@ from hashlib import sha256
 
 import numpy as np
 
-from ngauto.arrays import Array, Index, Scores
 from ngauto.data.rows import Rows, Sample
 from ngauto.data.split import Fold
 from ngauto.features.augment import Resemble
 from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Problem
 from ngauto.models.linear import Linear
-from ngauto.models.stage import Stage
+from ngauto.models.stage import FittedPipeline
 from ngauto.recipe import Recipe
+from ngauto.utils.arrays import Array, Index, Scores
 
 # These ways fit the source rows first, and then a second model on the deployment rows.
 TWO_STAGES = ("field", "stacked", "residual", "recalibrated")
-FEWEST_FIELD_ROWS = 10
+MIN_DEPLOYMENT_ROWS = 10
 CHUNK_ROWS = 20_000
 _PLAIN_LINEAR = Recipe(family="linear", settings={"lambda": 1.0, "degree": 1, "scaling": "standard"})
 # Every fold and every way shares the same first stage. The sample is held so that its id stays its own.
-_source_stages: dict[bytes, tuple[Stage, Sample]] = {}
+_source_stages: dict[bytes, tuple[FittedPipeline, Sample]] = {}
 
 
 def rows_used(recipe: Recipe, fold: Fold) -> tuple[Index, Index]:
@@ -31,14 +31,14 @@ def rows_used(recipe: Recipe, fold: Fold) -> tuple[Index, Index]:
     def first(rows: Index, share: float) -> Index:
         if share == 1:
             return rows
-        is_field = np.isin(rows, fold.field)
-        return rows[is_field | (np.cumsum(~is_field) <= math.ceil(share * np.count_nonzero(~is_field)))]
+        is_deployment = np.isin(rows, fold.deployment)
+        return rows[is_deployment | (np.cumsum(~is_deployment) <= math.ceil(share * np.count_nonzero(~is_deployment)))]
 
     share = recipe.get("rows.share")
     return first(fold.train, share), first(fold.stop, max(share, 0.25))
 
 
-class Fitted:
+class FittedRecipe:
     """`final` changes the parameters of the last stage alone: a refit fixes the length that its trials stopped at."""
 
     def __init__(
@@ -46,77 +46,84 @@ class Fitted:
     ) -> None:
         self.way = recipe.get("adapt.way")
         train, stop = rows_used(recipe, fold)
-        is_field = np.zeros(len(sample), dtype=bool)
-        is_field[fold.field] = True
+        is_deployment = np.zeros(len(sample), dtype=bool)
+        is_deployment[fold.deployment] = True
         everything = np.concatenate([train, stop])
-        field, source = everything[is_field[everything]], everything[~is_field[everything]]
-        if len(field) < FEWEST_FIELD_ROWS:
+        deployment, source = everything[is_deployment[everything]], everything[~is_deployment[everything]]
+        if len(deployment) < MIN_DEPLOYMENT_ROWS:
             self.way = "none"
         self.resemble = None
-        if recipe.get("augment.resemble") and len(field) >= FEWEST_FIELD_ROWS:
-            self.resemble = Resemble(sample.rows.take(source[:20_000]), sample.rows.take(field[:20_000]))
-        self.source: Stage | None = None
-        self.base: Stage | None = None
-        likeness = _likeness(sample, source, field) if self.way == "reweighted" else None
+        if recipe.get("augment.resemble") and len(deployment) >= MIN_DEPLOYMENT_ROWS:
+            self.resemble = Resemble(sample.rows.take(source[:20_000]), sample.rows.take(deployment[:20_000]))
+        self.source: FittedPipeline | None = None
+        self.base: FittedPipeline | None = None
+        likeness = _likeness(sample, source, deployment) if self.way == "reweighted" else None
 
         def part(rows: Index) -> Sample:
-            taken, own = sample.take(rows), is_field[rows]
+            taken, own = sample.take(rows), is_deployment[rows]
             weight = taken.weight * np.where(own, recipe.get("adapt.weight"), 1 if likeness is None else likeness[rows])
             if recipe.adapted and weight.any():
                 weight = weight / weight.mean()
             return Sample(self._seen_as(taken.rows, own), taken.y, weight, taken.unit)
 
-        def stage(of: Recipe, train: Index, stop: Index, second: bool = False) -> Stage:
+        def stage(of: Recipe, train: Index, stop: Index, second: bool = False) -> FittedPipeline:
             prepare = (lambda rows: self._second_sample(part(rows))) if second else part
             if of.get("stop") and len(stop):
-                return Stage(of, family, prepare(train), replace(fitting, stop=prepare(stop)))
-            return Stage(of, family, prepare(np.concatenate([train, stop])), fitting)
+                return FittedPipeline(of, family, prepare(train), replace(fitting, stop=prepare(stop)))
+            return FittedPipeline(of, family, prepare(np.concatenate([train, stop])), fitting)
 
         if self.way not in TWO_STAGES:
             self.last = stage(final, train, stop)
             return
         plain = recipe.changed({"adapt.way": "none", "adapt.weight": 1.0})
         key = sha256(
-            f"{plain.key}{id(sample)}".encode() + source.tobytes() + (field if self.resemble else field[:0]).tobytes()
+            f"{plain.key}{id(sample)}".encode()
+            + source.tobytes()
+            + (deployment if self.resemble else deployment[:0]).tobytes()
         ).digest()
         if key not in _source_stages:
             _source_stages.clear()
-            _source_stages[key] = stage(plain, train[~is_field[train]], stop[~is_field[stop]]), sample
+            _source_stages[key] = stage(plain, train[~is_deployment[train]], stop[~is_deployment[stop]]), sample
         self.source = _source_stages[key][0]
         if self.way in ("residual", "recalibrated"):
-            known = part(field)
-            self.base = Stage(_PLAIN_LINEAR, Linear(), replace(known, rows=self._source_scores(known.rows)), fitting)
+            known = part(deployment)
+            self.base = FittedPipeline(
+                _PLAIN_LINEAR, Linear(), replace(known, rows=self._source_scores(known.rows)), fitting
+            )
         if self.base and self.way == "recalibrated":
             self.last = self.base
         else:
             self.last = stage(
-                final.changed({"target.log": False}), train[is_field[train]], stop[is_field[stop]], second=True
+                final.changed({"target.log": False}),
+                train[is_deployment[train]],
+                stop[is_deployment[stop]],
+                second=True,
             )
 
-    def scores(self, rows: Rows, is_field: Array | None = None) -> Scores:
+    def scores(self, rows: Rows, is_deployment: Array | None = None) -> Scores:
         """Rows are taken to be deployment rows unless `is_field` says otherwise."""
-        is_field = np.ones(len(rows), dtype=bool) if is_field is None else is_field
-        order = np.argsort(is_field, kind="stable")
-        edges = np.union1d(np.arange(0, len(rows), CHUNK_ROWS), [np.count_nonzero(~is_field)])
+        is_deployment = np.ones(len(rows), dtype=bool) if is_deployment is None else is_deployment
+        order = np.argsort(is_deployment, kind="stable")
+        edges = np.union1d(np.arange(0, len(rows), CHUNK_ROWS), [np.count_nonzero(~is_deployment)])
         chunks = [chunk for chunk in np.split(order, edges) if len(chunk)]
         if len(chunks) == 1:
-            return self._scores(rows, bool(is_field[0]))
-        return np.vstack([self._scores(rows.take(chunk), is_field[chunk[0]]) for chunk in chunks])[order.argsort()]
+            return self._scores(rows, bool(is_deployment[0]))
+        return np.vstack([self._scores(rows.take(chunk), is_deployment[chunk[0]]) for chunk in chunks])[order.argsort()]
 
-    def _scores(self, rows: Rows, field: bool) -> Scores:
-        rows = self._seen_as(rows, np.full(len(rows), field))
+    def _scores(self, rows: Rows, deployment: bool) -> Scores:
+        rows = self._seen_as(rows, np.full(len(rows), deployment))
         if self.source is None:
             return self.last.scores(rows)
-        if not field:
+        if not deployment:
             return self.source.scores(rows)
         if self.way == "recalibrated":
             return self.last.scores(self._source_scores(rows))
         rows, base = self._second_rows(rows)
         return self.last.scores(rows) + base
 
-    def _seen_as(self, rows: Rows, is_field: Array) -> Rows:
-        rows = self.resemble(rows, ~is_field) if self.resemble else rows
-        return rows.plus(is_field[:, None]) if self.way == "flagged" else rows
+    def _seen_as(self, rows: Rows, is_deployment: Array) -> Rows:
+        rows = self.resemble(rows, ~is_deployment) if self.resemble else rows
+        return rows.plus(is_deployment[:, None]) if self.way == "flagged" else rows
 
     def _source_scores(self, rows: Rows) -> Rows:
         assert self.source is not None
@@ -134,12 +141,12 @@ class Fitted:
         return replace(sample, rows=rows, y=sample.y - np.ravel(base))
 
 
-def _likeness(sample: Sample, source: Index, field: Index) -> Array:
+def _likeness(sample: Sample, source: Index, deployment: Index) -> Array:
     """For each source row, the square root of the odds that a row like it is a deployment row."""
-    both = np.concatenate([source[: max(len(field), 3000)], field[:10_000]])
-    is_field = np.isin(both, field).astype(np.int64)
-    domains = Sample(sample.rows.take(both), is_field, np.ones(len(both)), sample.unit[both])
-    telling = Stage(
+    both = np.concatenate([source[: max(len(deployment), 3000)], deployment[:10_000]])
+    is_deployment = np.isin(both, deployment).astype(np.int64)
+    domains = Sample(sample.rows.take(both), is_deployment, np.ones(len(both)), sample.unit[both])
+    telling = FittedPipeline(
         _PLAIN_LINEAR.changed({"lambda": 30.0}), Linear(), domains, Fitting(Problem(Objective(kind="log_loss"), (0, 1)))
     )
     odds = np.exp(telling.scores(sample.rows.take(source))[:, 0].clip(-6, 6) / 2)

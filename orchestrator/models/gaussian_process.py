@@ -6,11 +6,11 @@ from ngauto.data.rows import Sample
 from ngauto.features.scaling import Scaler
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Fitting, Predictor, Shape
-from ngauto.models.distance import BATCH_ROWS, MOST_CELLS, MOST_MIXED_COLUMNS, Distance
+from ngauto.models.distance import BATCH_ROWS, MAX_CELLS, MAX_MIXED_COLUMNS, Distance
 from ngauto.models.kernel import KernelModel, KernelRidge, Placement
 
-MOST_BENT_COLUMNS = 150
-MOST_COLUMNS = 1000  # that are worth trying unasked
+MAX_BENT_COLUMNS = 150
+MAX_COLUMNS = 1000  # that are worth trying unasked
 
 
 class GaussianProcess(KernelRidge):
@@ -41,13 +41,13 @@ class GaussianProcess(KernelRidge):
 
     def seconds(self, params: Settings, shape: Shape) -> float:
         rows = min(shape.rows, BATCH_ROWS)
-        mapping = 2e-11 * shape.width * (min(shape.width, MOST_MIXED_COLUMNS) + params["bins"] * (shape.numeric + 60))
-        step = 3e-4 + rows**2 * (2e-8 + 4e-11 * shape.width) + mapping * (4 * rows + min(shape.rows, MOST_CELLS / 300))
+        mapping = 2e-11 * shape.width * (min(shape.width, MAX_MIXED_COLUMNS) + params["bins"] * (shape.numeric + 60))
+        step = 3e-4 + rows**2 * (2e-8 + 4e-11 * shape.width) + mapping * (4 * rows + min(shape.rows, MAX_CELLS / 300))
         return super().seconds(params, shape) + float(params["steps"] * step + shape.rows * mapping)
 
     def worth_trying(self, shape: Shape) -> bool:
         """Words and pixels are too many, and too alike, for each to earn a scale of its own."""
-        return not shape.words and not shape.problem.image_shape and shape.width <= MOST_COLUMNS
+        return not shape.words and not shape.problem.image_shape and shape.width <= MAX_COLUMNS
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         scaler = Scaler(train.rows, params["scaling"])
@@ -57,4 +57,4 @@ class GaussianProcess(KernelRidge):
 
 
 def _can_bend(shape: Shape) -> bool:
-    return 0 < shape.numeric <= MOST_BENT_COLUMNS
+    return 0 < shape.numeric <= MAX_BENT_COLUMNS

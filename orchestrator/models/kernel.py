@@ -9,14 +9,14 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from sklearn.cluster import KMeans
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.feature_ranking import rank_features
 from ngauto.features.scaling import Scaler
-from ngauto.features.survey import survey
 from ngauto.features.text import Words
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 from ngauto.models.similarity import Kernel, similarity, squared_distances
+from ngauto.utils.arrays import Array, Scores
 
 OVERLAP = 1.6  # how many cells a row is in, on average
 CELL_SIZES = (1500, 2500, 4000, 6000)
@@ -96,7 +96,7 @@ def _placement(params: Settings, train: Sample) -> Placement:
     scaler, words = Scaler(train.rows, params["scaling"]), Words(train.rows)
     stretch = np.full(1, 0.15 if words.kept else 1.0)
     if params["focus"] and len(scaler.sources):
-        importance = survey(train).importance[scaler.sources]
+        importance = rank_features(train).importance[scaler.sources]
         stretch = stretch * (importance / importance.mean() + 0.01) ** (params["focus"] / 2)
     spread = (scaler(train.at_most(2000).rows) * stretch).var(axis=0).sum() + len(words.kept)
     unit = 1 / (params["width"] * (math.sqrt(2 * spread) or 1.0))

@@ -7,17 +7,17 @@ import lightgbm
 import numpy as np
 from lightgbm.callback import CallbackEnv, EarlyStopException
 
-from ngauto.arrays import Scores
 from ngauto.data.rows import Rows, Sample
-from ngauto.features.means import LargeCategories
+from ngauto.features.target_encoding import LargeCategories
 from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Scores
 
-MOST_WORDS = 500
-MOST_LEVELS = 100  # of a category that trees split on by level: with more they overfit at once
-MOST_FIRST_ROUNDS = 600  # a slower pace is for train_longer to earn, since it slows predictions too
+MAX_WORDS = 500
+MAX_LEVELS = 100  # of a category that trees split on by level: with more they overfit at once
+MAX_FIRST_ROUNDS = 600  # a slower pace is for train_longer to earn, since it slows predictions too
 
 
 class LightGBM(Family):
@@ -58,7 +58,7 @@ class LightGBM(Family):
     def _paced(self, params: Settings, shape: Shape, seconds: float) -> Settings:
         """With the slowest learning rate that the time allows."""
         rounds = max(seconds - _setup_seconds(shape), seconds / 4) / _round_seconds(params, shape)
-        floor = _travel(params, shape) / MOST_FIRST_ROUNDS
+        floor = _travel(params, shape) / MAX_FIRST_ROUNDS
         rate = float(f"{np.clip(_travel(params, shape) / rounds, floor, 0.25):.2g}")
         most = min(2 * rounds if rate < 0.25 else 1.3 * rounds, 150 / rate)
         return params | {"learning_rate": rate, "rounds": max(int(float(f"{most:.1g}")), 20)}
@@ -107,11 +107,11 @@ def _round_seconds(params: Settings, shape: Shape) -> float:
 
 class Booster(Predictor):
     def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
-        self.words, problem = Words(train.rows, MOST_WORDS), fitting.problem
+        self.words, problem = Words(train.rows, MAX_WORDS), fitting.problem
         self.exponential = problem.objective.kind == "tweedie"
         # Labels are float32 inside LightGBM, so a regression target is brought near 0 first.
         self.origin = 0.0 if problem.classes or self.exponential else float(np.median(train.y))
-        self.large = LargeCategories(train, MOST_LEVELS)
+        self.large = LargeCategories(train, MAX_LEVELS)
         rows = self.large.cross_fitted(train)
         x = self._matrix(rows)
         options: dict[str, Any] = {

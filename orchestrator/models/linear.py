@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, TweedieRegressor
 from sklearn.preprocessing import OneHotEncoder
 
-from ngauto.arrays import Scores
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.columns import Polynomial, polynomial_terms
-from ngauto.features.scaling import MOST_LEVELS, Scaler
+from ngauto.features.scaling import MAX_LEVELS, Scaler
 from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Scores
 
-MOST_TERMS = 1500  # that a degree over 2 may add: past this, a kernel does the same for less
-MOST_DOUBLES = 4_000_000
+MAX_TERMS = 1500  # that a degree over 2 may add: past this, a kernel does the same for less
+MAX_DOUBLES = 4_000_000
 
 
 class Linear(Family):
@@ -23,7 +23,7 @@ class Linear(Family):
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = {"lambda": span("lambda", 1e-4, 1e4), "scaling": one_of("other", "standard", "soft", "rank")}
-        most = min(max(shape.rows, 100), MOST_TERMS)
+        most = min(max(shape.rows, 100), MAX_TERMS)
         highest = max((degree for degree in range(3, 9) if polynomial_terms(shape.numeric, degree) <= most), default=2)
         return knobs | ({"degree": span("degree", 1, highest)} if shape.numeric else {})
 
@@ -58,8 +58,8 @@ class LinearModel(Predictor):
     def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
         self.polynomial = Polynomial(train, params["degree"]) if params["degree"] > 1 else None
         rows = self.polynomial(train.rows) if self.polynomial else train.rows
-        self.large = np.flatnonzero(rows.levels > MOST_LEVELS)
-        self.small = np.flatnonzero(rows.levels <= MOST_LEVELS)
+        self.large = np.flatnonzero(rows.levels > MAX_LEVELS)
+        self.small = np.flatnonzero(rows.levels <= MAX_LEVELS)
         self.scaler, self.words = (
             Scaler(rows.only(self.small) if len(self.large) else rows, params["scaling"]),
             Words(rows),
@@ -77,7 +77,7 @@ class LinearModel(Predictor):
             model = Ridge(alpha=strength, copy_X=False)
         # float64 keeps a high degree solvable; a large table has rows enough to do without.
         self.origin = 0 if self.classes or objective.kind == "tweedie" else train.y.mean()
-        x = x.astype(np.float64) if not self.classes and x.size < MOST_DOUBLES else x
+        x = x.astype(np.float64) if not self.classes and x.size < MAX_DOUBLES else x
         self.model = model.fit(x, train.y - self.origin, sample_weight=train.uneven_weight)
 
     def _matrix(self, rows: Rows) -> Any:

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
-from ngauto.features.means import repeated_columns
+from ngauto.features.target_encoding import repeated_columns
 from ngauto.knobs import Knob, Settings, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Array, Scores
 
 SWEEPS = 8
 

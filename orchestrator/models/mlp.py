@@ -8,15 +8,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
-from ngauto.features.ramps import Ramps
+from ngauto.features.piecewise_linear import PiecewiseLinear
 from ngauto.features.scaling import Scaler
 from ngauto.features.text import Words
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Array, Scores
 
-MOST_WORDS = 1000
+MAX_WORDS = 1000
 CHUNK_ROWS = 512
 AVERAGE_EVERY = 4  # steps
 Layers = list[tuple[Array, Array]]
@@ -87,7 +87,7 @@ def _typical_epochs(shape: Shape) -> float:
 
 
 def _inputs(params: Settings, shape: Shape) -> int:
-    return int(shape.width + params["bins"] * shape.numeric + (MOST_WORDS if shape.words else 0))
+    return int(shape.width + params["bins"] * shape.numeric + (MAX_WORDS if shape.words else 0))
 
 
 def _epoch_seconds(params: Settings, shape: Shape) -> float:
@@ -100,8 +100,8 @@ def _epoch_seconds(params: Settings, shape: Shape) -> float:
 
 class Network(Predictor):
     def __init__(self, params: Settings, train: Sample, fitting: Fitting) -> None:
-        self.scaler, self.words = Scaler(train.rows, params["scaling"]), Words(train.rows, MOST_WORDS)
-        self.ramps = Ramps(self.scaler(train.at_most(5000).rows), params["bins"])
+        self.scaler, self.words = Scaler(train.rows, params["scaling"]), Words(train.rows, MAX_WORDS)
+        self.ramps = PiecewiseLinear(self.scaler(train.at_most(5000).rows), params["bins"])
         self.objective, problem = fitting.problem.objective, fitting.problem
         self.exponential = self.objective.kind == "tweedie"
         self.origin = 0.0 if problem.classes or self.exponential else float(train.y.mean())

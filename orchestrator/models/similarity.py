@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ngauto.arrays import Array
+from ngauto.utils.arrays import Array
 
 Kernel = Literal["gaussian", "matern", "laplace"]
 # Squared distances are capped, which keeps products of similarities clear of the slow, subnormal floats.

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ngauto.arrays import Array, Scores
 from ngauto.data.rows import Rows, Sample
-from ngauto.features import augment, columns, means
+from ngauto.features import augment, columns, target_encoding
 from ngauto.features.images import CELLS, DIRECTIONS, Gradients
 from ngauto.metrics.scores import for_all_classes
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 from ngauto.recipe import Recipe
+from ngauto.utils.arrays import Array, Scores
 
 
-class Stage(Predictor):
+class FittedPipeline(Predictor):
     def __init__(self, recipe: Recipe, family: Family, train: Sample, fitting: Fitting) -> None:
         problem = fitting.problem
         self.classes, self.characters = problem.classes, recipe.get("features.characters")
@@ -54,8 +54,12 @@ class Stage(Predictor):
         makers: dict[str, Callable[[Any], columns.Step]] = {
             "features.gradients": lambda _: Gradients(problem.image_shape or ()),
             "features.keep": lambda share: columns.Keep(train, share),
-            "features.target_encode": lambda _: means.TargetMeans(train, zip(means.repeated_columns(train.rows))),
-            "features.crosses": lambda count: means.TargetMeans(train, means.best_crosses(train, count)),
+            "features.target_encode": lambda _: target_encoding.TargetEncoder(
+                train, zip(target_encoding.repeated_columns(train.rows))
+            ),
+            "features.crosses": lambda count: target_encoding.TargetEncoder(
+                train, target_encoding.best_crosses(train, count)
+            ),
             "features.derived": lambda count: columns.Derived(train, count),
             "features.rotated": lambda count: columns.Rotated(train, count),
             "features.degree": lambda degree: columns.Polynomial(train, degree),
@@ -64,7 +68,9 @@ class Stage(Predictor):
         }
         for name in (name for name in makers if name in recipe.settings):
             step = makers[name](recipe.get(name))
-            rows = step.cross_fitted(train) if isinstance(step, means.TargetMeans) else train.rows.mapped(step)
+            rows = (
+                step.cross_fitted(train) if isinstance(step, target_encoding.TargetEncoder) else train.rows.mapped(step)
+            )
             train = replace(train, rows=rows)
             self.steps.append(step)
         if recipe.get("augment.oversample") > 1:
@@ -102,7 +108,7 @@ def shape_after_steps(recipe: Recipe, shape: Shape) -> Shape:
     numeric += recipe.get("features.derived")
     numeric += columns.polynomial_terms(numeric, recipe.get("features.degree")) + recipe.get("features.clusters")
     if recipe.get("features.pca"):
-        numeric, categories = min(numeric // 2 + 1, columns.MOST_COMPONENTS), ()
+        numeric, categories = min(numeric // 2 + 1, columns.MAX_COMPONENTS), ()
     growth = (1 + recipe.get("augment.copies")) * (1 + min(shape.rarest * (recipe.get("augment.oversample") - 1), 1))
     words = shape.words + shape.characters * recipe.get("features.characters")
     resized = shape.with_rows(shape.rows * recipe.get("rows.share") * growth)

@@ -4,14 +4,14 @@ from typing import Any
 
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
-from ngauto.arrays import Scores
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.scaling import Scaler
 from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.utils.arrays import Scores
 
-MOST_ROWS_FOR_A_KERNEL = 10_000
+MAX_ROWS_FOR_A_KERNEL = 10_000
 
 
 class SVM(Family):
@@ -29,7 +29,7 @@ class SVM(Family):
         linear = {"kernel": "linear", "C": 0.5 if shape.words else 0.03, "width": 1.0}
         gaussian, polynomial = ({"kernel": kernel, "C": 2.0, "width": 1.0} for kernel in ("gaussian", "polynomial"))
         many_features = shape.width > shape.rows / 3
-        linear_first = many_features or shape.rows > MOST_ROWS_FOR_A_KERNEL
+        linear_first = many_features or shape.rows > MAX_ROWS_FOR_A_KERNEL
         return (
             [linear]
             if shape.words

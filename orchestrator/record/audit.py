@@ -22,14 +22,14 @@ class Audit:
     def read(cls, path: Path) -> "Audit":
         folder = RunFolder(path)
         history = folder.read()
-        if not history.sittings:
+        if not history.sessions:
             raise InputError(f"{path} holds no ngauto run.")
         outcome = history.finished.outcome if history.finished else "running" if folder.in_use else "interrupted"
-        return cls(history, outcome, history.sittings[-1].config["goal"]["require"])
+        return cls(history, outcome, history.sessions[-1].config["goal"]["require"])
 
     @property
     def facts(self) -> Opened:
-        return self.history.sittings[-1]
+        return self.history.sessions[-1]
 
     @property
     def diagnosis(self) -> Diagnosis | None:
@@ -104,7 +104,7 @@ class Audit:
             "declined": self.declined,
             "failures": self.failures,
             "notes": list(self.facts.notes),
-            "giveaways": list(self.facts.giveaways),
+            "leaky_columns": list(self.facts.leaky_columns),
             "test_openings": self.test_openings,
             "meets_requirement": self.meets_requirement,
         }

@@ -4,14 +4,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ngauto.diagnosis.findings import ClassScore, ErrorAnalysis, Interval, LearningCurve, Shift
+from ngauto.data.split_plan import SplitPlan, SplitSizes
+from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, Shift
+from ngauto.diagnosis.findings import Interval, LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis, GapName
-from ngauto.frozen import Frozen
 from ngauto.knobs import Settings
-from ngauto.plan import SplitPlan, SplitSizes
 from ngauto.recipe import Champion, Recipe
+from ngauto.utils.frozen import Frozen
 
-FORMAT = 1
+FORMAT = 2
 Outcome = Literal["closed", "plateau", "needs_data", "out_of_budget"]
 Effect = Literal["fixed", "narrowed", "helped_elsewhere", "not_proven", "none"]
 Calibration = tuple[float, float]
@@ -37,7 +38,7 @@ class Opened(Event):
     higher_is_better: bool
     columns: dict[str, str]  # the type of each column that is learnt from
     notes: tuple[str, ...]
-    giveaways: tuple[str, ...]  # columns that alone all but tell the target
+    leaky_columns: tuple[str, ...]  # columns that alone all but tell the target
 
 
 class Planned(Event):

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from ngauto.errors import InputError
 from ngauto.record.events import FORMAT, AnyEvent, Event
 from ngauto.record.history import History
+from ngauto.record.migrations import upgraded
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(AnyEvent)
 
@@ -68,14 +69,16 @@ class RunFolder:
     def read(self) -> History:
         history = History()
         lines = self.log.read_bytes().split(b"\n")[:-1] if self.log.is_file() else []  # a torn last line never counted
+        written = FORMAT  # each session's first line gives the format of the lines up to the next session
         for number, line in enumerate(lines, start=1):
             try:
-                if number == 1 and (written := json.loads(line).get("format")) != FORMAT:
+                event = json.loads(line)
+                if (written := event.get("format", written)) > FORMAT:
                     raise InputError(
                         f"{self.path} has format {written}, and this ngauto reads {FORMAT}. Upgrade ngauto."
                     )
-                history.apply(_EVENT.validate_json(line))
-            except (ValidationError, json.JSONDecodeError, UnicodeDecodeError):
+                history.apply(_EVENT.validate_python(event if written == FORMAT else upgraded(event)))
+            except (ValidationError, json.JSONDecodeError, UnicodeDecodeError, AttributeError, KeyError):
                 raise InputError(f"{self.log} is damaged at line {number}.") from None
         return history
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
+from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.diagnosis.findings import LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis
-from ngauto.plan import SplitPlan, SplitSizes
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Began, Chosen, Event, Finished, Opened, Planned, Probed, Reserved, Round, Trial
 
 
 @dataclass
 class History:
-    sittings: list[Opened] = field(default_factory=list)
+    sessions: list[Opened] = field(default_factory=list)
     planned: Planned | None = None
     began: Began | None = None
     trials: dict[str, Trial] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class History:
         self.spent = event.at
         match event:
             case Opened():
-                self.sittings.append(event)
+                self.sessions.append(event)
                 self.finished = None
             case Planned():
                 self.planned = event

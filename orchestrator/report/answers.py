@@ -9,7 +9,7 @@ from ngauto.report.blocks import Block, Section, Text, bullets, counted, sentenc
 from ngauto.report.glossary import CREDITED, GAP_MEANINGS, OUTCOMES
 from ngauto.report.words import against_the_start, duration, number
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 def state_of(audit: Audit) -> str:
@@ -20,9 +20,9 @@ def state_of(audit: Audit) -> str:
 
 def alerts(audit: Audit) -> list[str]:
     """What makes the score mislead, or not suffice."""
-    finished, giveaways, lines = audit.history.finished, audit.facts.giveaways, []
-    if giveaways:
-        names = ", ".join(f"“{name}”" for name in giveaways[:MOST_NAMED]) + ", …" * (len(giveaways) > MOST_NAMED)
+    finished, leaky_columns, lines = audit.history.finished, audit.facts.leaky_columns, []
+    if leaky_columns:
+        names = ", ".join(f"“{name}”" for name in leaky_columns[:MAX_NAMED]) + ", …" * (len(leaky_columns) > MAX_NAMED)
         lines.append(
             f"The target is all but given away by {names}. "
             "Unless that is known at prediction time, the score below is too good to be true."

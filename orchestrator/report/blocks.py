@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ngauto.report.chart import Chart
 
-MOST_ROWS = 60
+MAX_ROWS = 60
 
 
 class Text(NamedTuple):
@@ -46,7 +46,7 @@ def section(title: str, intro: str, blocks: Iterable[Block], *, folded: bool = F
     return [Section(title, [Text(intro, "quiet"), *body] if intro else body, folded)] if body else []
 
 
-def table(headings: Sequence[str], rows: Iterable[Row], style: str = "", most: int = MOST_ROWS) -> list[Block]:
+def table(headings: Sequence[str], rows: Iterable[Row], style: str = "", most: int = MAX_ROWS) -> list[Block]:
     every = list(rows)
     shown = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in every[:most]]
     return [Table(headings, shown, style), *left_out(len(every) - most, "rows")] if shown else []
@@ -54,7 +54,7 @@ def table(headings: Sequence[str], rows: Iterable[Row], style: str = "", most: i
 
 def bullets(lines: Iterable[Text | str], style: str = "") -> list[Block]:
     every = [Text(line) if isinstance(line, str) else line for line in lines]
-    return [Bullets(every[:MOST_ROWS], style), *left_out(len(every) - MOST_ROWS, "lines")] if every else []
+    return [Bullets(every[:MAX_ROWS], style), *left_out(len(every) - MAX_ROWS, "lines")] if every else []
 
 
 def charts(drawn: Iterable[Chart | None]) -> list[Block]:

@@ -8,8 +8,8 @@ from ngauto.report.words import PERCENTAGES
 
 LEFT, RIGHT, BOTTOM = 54, 346, 172  # of the plot, in the template's view box of 360 by 214
 LETTER, LINE = 6.2, 12  # about the room that text takes there
-MOST_POINTS = 150
-MOST_DOTS = 40  # on one line
+MAX_POINTS = 150
+MAX_DOTS = 40  # on one line
 
 
 class Point(NamedTuple):
@@ -73,7 +73,7 @@ def plot(
     ys = [level_y, *(y for one in kept for point in one.points for y in (point.y, point.low, point.high))]
     log = may_log and min(xs) >= 0 and max(xs) >= 8 * min(filter(None, xs), default=1)
     to_x, x_values = _axis([-0.3, len(categories) - 0.7] if categories else xs, LEFT, RIGHT, log=log)
-    placed, lanes = _without_overlap([Label(to_x(mark.at), mark.text) for mark in marks[:MOST_POINTS]])
+    placed, lanes = _without_overlap([Label(to_x(mark.at), mark.text) for mark in marks[:MAX_POINTS]])
     to_y, y_values = _axis([y for y in ys if y is not None and _finite(y)], BOTTOM, 6 + lanes * LINE)
     if categories:
         named = [Label(to_x(place), name[:14]) for place, name in enumerate(categories)]
@@ -94,9 +94,9 @@ def _finite(value: float | None) -> bool:
 
 def _thinned(points: list[Point]) -> list[Point]:
     """Evenly spaced, with both ends."""
-    if len(points) <= MOST_POINTS:
+    if len(points) <= MAX_POINTS:
         return points
-    return [points[place * (len(points) - 1) // (MOST_POINTS - 1)] for place in range(MOST_POINTS)]
+    return [points[place * (len(points) - 1) // (MAX_POINTS - 1)] for place in range(MAX_POINTS)]
 
 
 def _axis(
@@ -159,6 +159,6 @@ def _trace(series: Series, to_x: Callable[[float], float], to_y: Callable[[float
         for x, _, low, high in series.points
         if low is not None and high is not None and _finite(low) and _finite(high)
     )
-    dotted = not series.joined or len(places) <= MOST_DOTS
+    dotted = not series.joined or len(places) <= MAX_DOTS
     dots = "".join(f"M{place}h0" for place in places) if dotted else ""
     return Trace(series.name, series.style, "M" + "L".join(places) if series.joined else "", dots, whiskers)

@@ -12,8 +12,8 @@ from ngauto.report.chart import Chart, Label, Point, Series, plot
 from ngauto.report.glossary import EFFECTS
 from ngauto.report.words import curve_in_words
 
-MOST_STUDIES = 24
-MOST_CATEGORIES = 10
+MAX_STUDIES = 24
+MAX_CATEGORIES = 10
 
 
 def learning_curves(audit: Audit) -> list[Section]:
@@ -42,10 +42,10 @@ def _learning_chart(audit: Audit, curve: LearningCurve) -> Chart | None:
 def validation_curves(audit: Audit) -> list[Section]:
     kept_first = sorted(audit.history.rounds, key=lambda past: not past.accepted)
     every = ((past.number, chart) for past in kept_first if (chart := _study_chart(audit, past)))
-    drawn = dict(islice(every, MOST_STUDIES))
+    drawn = dict(islice(every, MAX_STUDIES))
     blocks: list[Block] = charts(drawn[number] for number in sorted(drawn))
     if next(every, None):
-        blocks.append(Text(f"Only {MOST_STUDIES} studies are drawn, those that were kept first.", "quiet"))
+        blocks.append(Text(f"Only {MAX_STUDIES} studies are drawn, those that were kept first.", "quiet"))
     intro = (
         f"Train and dev {audit.facts.metric} against the setting that each study varied most; a dot is a trial. "
         "Where both are poor, the model underfits. Where they part, it overfits."
@@ -65,7 +65,7 @@ def _study_chart(audit: Audit, past: Round) -> Chart | None:
     numeric = [name for name, values in varied.items() if len(set(filter(_is_number, values))) > 1]
     knob = "family" if "family" in varied else max(numeric or varied, key=lambda name: len(set(map(str, varied[name]))))
     values = varied[knob]
-    categories = [] if knob in numeric else list(dict.fromkeys(map(str, values)))[:MOST_CATEGORIES]
+    categories = [] if knob in numeric else list(dict.fromkeys(map(str, values)))[:MAX_CATEGORIES]
     if categories:
         values = [categories.index(str(value)) if str(value) in categories else None for value in values]
     placed = sorted(((x, trial) for x, trial in zip(values, done, strict=True) if _is_number(x)), key=lambda p: p[0])

@@ -11,7 +11,7 @@ from ngauto.report.chart import Chart, Label, Point, Series, plot
 from ngauto.report.glossary import CREDITED, EFFECTS, GAP_MEANINGS, VERDICT_STYLES
 from ngauto.report.words import duration, number, with_interval
 
-MOST_ROUNDS = 80  # in each table
+MAX_ROUNDS = 80  # in each table
 RUNGS = {
     "human": ("human level", "the best that can be hoped for, as you gave it"),
     "train": ("train", "rows that the model learnt from"),
@@ -131,10 +131,10 @@ def remedies(audit: Audit) -> list[Section]:
 def _rounds(audit: Audit, title: str, intro: str, *, accepted: bool) -> list[Section]:
     rounds = [past for past in audit.history.rounds if past.accepted == accepted]
     # Of too many, those that were credited come first, and then the latest.
-    shown = sorted(rounds, key=lambda past: (past.effect in CREDITED, past.number))[-MOST_ROUNDS:]
+    shown = sorted(rounds, key=lambda past: (past.effect in CREDITED, past.number))[-MAX_ROUNDS:]
     rows = (list(_round_cells(past, audit.facts.metric)) for past in sorted(shown, key=lambda past: past.number))
     headings = ("Round", "Remedy, and why it was tried", "What changed" if accepted else "Its best try", "Gain on dev")
-    blocks = table((*headings, "Result"), rows, "rounds stacks", MOST_ROUNDS)
+    blocks = table((*headings, "Result"), rows, "rounds stacks", MAX_ROUNDS)
     blocks += left_out(len(rounds) - len(shown), "rounds")
     return section(f"{title}: {counted(len(rounds), 'round')}", intro, blocks, folded=len(rounds) > 15)
 

@@ -1,6 +1,7 @@
 """A diagnosis as plain lines."""
 
-from ngauto.diagnosis.findings import LearningCurve, Shift
+from ngauto.diagnosis.analyses import Shift
+from ngauto.diagnosis.findings import LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis, Gap, GapName
 from ngauto.report.words import curve_in_words, number, printable, shift_in_words
 

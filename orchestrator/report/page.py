@@ -30,7 +30,7 @@ SECTIONS = (
 def render_report(audit: Audit) -> str:
     return _template().render(
         facts=audit.facts,
-        began=audit.history.sittings[0].when[:16].replace("T", " "),
+        began=audit.history.sessions[0].when[:16].replace("T", " "),
         state=state_of(audit),
         alerts=alerts(audit),
         answers=answers(audit),

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ngauto.diagnosis.findings import ClassScore, ErrorAnalysis
+from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis
 from ngauto.recipe import describe_champion, describe_settings
 from ngauto.record.audit import Audit
 from ngauto.record.events import Delivered, Finished
 from ngauto.report.blocks import Block, Row, Section, Text, bullets, section, table
 from ngauto.report.words import handover, number, shift_in_words
 
-MOST_NAMES = 40
+MAX_NAMES = 40
 MANY_CLASSES = 12  # past this, their tables are folded away
 
 
@@ -138,7 +138,7 @@ def data_notes(audit: Audit) -> list[Section]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMES]) + ", …" * (len(names) > MOST_NAMES)
+    return ", ".join(names[:MAX_NAMES]) + ", …" * (len(names) > MAX_NAMES)
 
 
 def recipe(audit: Audit) -> list[Section]:

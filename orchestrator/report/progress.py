@@ -13,7 +13,7 @@ from ngauto.record.history import History
 from ngauto.report.ladder import ladder_lines
 from ngauto.report.words import duration, number, printable, shift_in_words
 
-MOST_NAMES = 12
+MAX_NAMES = 12
 
 
 class Progress:
@@ -38,7 +38,7 @@ class Progress:
             self._console.print(Text(printable(line)), soft_wrap=True)
 
     def _lines(self, event: Event, history: History) -> list[str]:
-        metric, stamp = history.sittings[-1].metric, f"[{duration(event.at):>7}]"
+        metric, stamp = history.sessions[-1].metric, f"[{duration(event.at):>7}]"
         match event:
             case Opened():
                 resumed = [f"Resuming after {len(history.rounds)} rounds."] if history.began else []
@@ -68,7 +68,7 @@ class Progress:
         history = self._history
         if history is None:
             return Text("Reading the data…", style="dim")
-        facts, chosen = history.sittings[-1], history.unfinished
+        facts, chosen = history.sessions[-1], history.unfinished
         left = facts.config["run"]["budget"] - history.spent - (time.monotonic() - self._heard_at)
         doing = f"Round {chosen.number}: {chosen.remedy} for {chosen.gap}" if chosen else "Fitting"
         ladder = "\n".join(ladder_lines(history.diagnosis, facts.metric)) if history.began else ""
@@ -83,9 +83,9 @@ def _introduction(facts: Opened) -> list[str]:
     lines = [f"Target {facts.target!r}: {task}{positive}. Metric: {facts.metric}."]
     for kind, count in Counter(facts.columns.values()).items():
         names = [name for name, its_kind in facts.columns.items() if its_kind == kind]
-        lines.append(f"  {kind} ({count}): {', '.join(names[:MOST_NAMES])}{', …' * (count > MOST_NAMES)}")
+        lines.append(f"  {kind} ({count}): {', '.join(names[:MAX_NAMES])}{', …' * (count > MAX_NAMES)}")
     lines += [f"Note: {note}" for note in facts.notes]
     return lines + [
         f"Warning: {name!r} alone all but gives the target away. It is kept; is it known in time?"
-        for name in facts.giveaways
+        for name in facts.leaky_columns
     ]

@@ -14,7 +14,7 @@ from ngauto.report.ladder import ladder_lines
 from ngauto.report.words import against_the_start, duration, handover, number, printable, with_interval
 
 STYLES = {"fixed": "bold green", "narrowed": "green", "helped_elsewhere": "green", "not_proven": "", "none": "dim"}
-MOST_ROUNDS = 40  # past this, rejected rounds are only counted
+MAX_ROUNDS = 40  # past this, rejected rounds are only counted
 PIPE_WIDTH = 150
 
 
@@ -22,7 +22,7 @@ def print_audit(audit: Audit, folder: Path) -> None:
     console = Console(highlight=False)
     console.width = console.width if console.is_terminal else PIPE_WIDTH
     history, metric = audit.history, audit.facts.metric
-    shown = [past for past in history.rounds if past.accepted or len(history.rounds) <= MOST_ROUNDS]
+    shown = [past for past in history.rounds if past.accepted or len(history.rounds) <= MAX_ROUNDS]
     if shown:
         console.print(_rounds(shown, metric, wide=console.width >= 120))
     hidden = len(history.rounds) - len(shown)

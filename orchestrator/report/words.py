@@ -3,7 +3,8 @@
 import math
 import unicodedata
 
-from ngauto.diagnosis.findings import Interval, LearningCurve, Shift
+from ngauto.diagnosis.analyses import Shift
+from ngauto.diagnosis.findings import Interval, LearningCurve
 from ngauto.record.events import Finished, TestScore
 
 PERCENTAGES = ("error", "accuracy", "balanced_accuracy", "recall")

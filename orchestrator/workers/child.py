@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 import psutil
 
-from ngauto.usercode import describe
+from ngauto.utils.usercode import describe
 from ngauto.workers.pool import Failure
 
 

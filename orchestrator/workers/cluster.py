@@ -18,7 +18,7 @@ from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 
 from ngauto.errors import InputError
 from ngauto.workers.pool import Failure, Limits
-from ngauto.workers.slot import Slot
+from ngauto.workers.slot import WorkerProcess
 
 CONNECT_SECONDS = 10
 COUNT_EVERY = 1.0  # seconds
@@ -34,11 +34,11 @@ class _Host(WorkerPlugin):  # type: ignore[misc]
         self.folder = Path(tempfile.mkdtemp(prefix="ngauto-", dir=worker.local_directory))
         (self.folder / "job").write_bytes(self.job)
         self.job = b""
-        self.free = [Slot(1, None) for _ in range(worker.state.nthreads)]
-        self.busy: set[Slot] = set()
+        self.free = [WorkerProcess(1, None) for _ in range(worker.state.nthreads)]
+        self.busy: set[WorkerProcess] = set()
 
     def run(self, task: Any, limits: Limits) -> Any:
-        slot = self.free.pop() if self.free else Slot(1, None)
+        slot = self.free.pop() if self.free else WorkerProcess(1, None)
         self.busy.add(slot)
         try:
             return slot.run(str(self.folder / "job"), task, limits)

@@ -8,7 +8,7 @@ from queue import LifoQueue
 from typing import Any
 
 from ngauto.workers.pool import SECONDS_TO_STOP, Limits
-from ngauto.workers.slot import Slot
+from ngauto.workers.slot import WorkerProcess
 
 
 def usable_cores() -> int:
@@ -23,13 +23,13 @@ class LocalPool:
     def __init__(self, workers: int | None, folder: Path) -> None:
         self._folder = folder
         self._start(workers or usable_cores())
-        self._busy: dict[int, Slot] = {}  # by the id of its task
+        self._busy: dict[int, WorkerProcess] = {}  # by the id of its task
         self._pending: dict[Future[Any], Any] = {}
         self._job = ""
 
     def _start(self, workers: int) -> None:
-        self._slots = [Slot(max(usable_cores() // workers, 1), self._folder) for _ in range(workers)]
-        self._free: LifoQueue[Slot] = LifoQueue()  # the worker used last has the warmest caches
+        self._slots = [WorkerProcess(max(usable_cores() // workers, 1), self._folder) for _ in range(workers)]
+        self._free: LifoQueue[WorkerProcess] = LifoQueue()  # the worker used last has the warmest caches
         for slot in self._slots:
             self._free.put(slot)
         self._waiters = ThreadPoolExecutor(workers, thread_name_prefix="ngauto")

@@ -22,7 +22,7 @@ ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str
 POLITE_THREADS = {"OMP_WAIT_POLICY": "PASSIVE"}  # threads that spin slow a fit a hundredfold on a busy machine
 
 
-class Slot:
+class WorkerProcess:
     def __init__(self, threads: int, folder: Path | None) -> None:
         self.threads, self.folder = threads, folder
         self._verdict: Failure | None = None

@@ -14,12 +14,13 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ngauto.arrays import Array, Index, Scores
 from ngauto.data.rows import Sample
 from ngauto.data.split import Fold
+from ngauto.models import storage
 from ngauto.models.base import Family, Fitting, Problem
-from ngauto.models.fitted import Fitted
+from ngauto.models.fitted import FittedRecipe
 from ngauto.recipe import Recipe
+from ngauto.utils.arrays import Array, Index, Scores
 
 CELLS_FOR_THREADS = 200_000  # on less, threads spend longer meeting than working
 
@@ -55,11 +56,11 @@ class FitResult:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitTask:
     recipe: Recipe
     fold: Fold
     scored: Index
-    scored_as_field: Array
+    scored_as_deployment: Array
     final: Recipe | None = None
     seconds: float = math.inf  # a model that trains in steps stops after this long
     keep_model: bool = True
@@ -76,10 +77,12 @@ class Fit:
             seed(job.seed + self.repeat)
         fitting = Fitting(job.problem, job.seed + self.repeat, threads, deadline=started + self.seconds)
         family = job.families[self.recipe.family]
-        fitted = Fitted(self.recipe, family, job.sample, self.fold, fitting, self.final or self.recipe)
-        model = cloudpickle.dumps(fitted, protocol=5) if self.keep_model else b""
+        fitted = FittedRecipe(self.recipe, family, job.sample, self.fold, fitting, self.final or self.recipe)
+        model = storage.dumps(fitted) if self.keep_model else b""
         ended = time.monotonic()
-        scores = fitted.scores(job.sample.rows.take(self.scored), self.scored_as_field) if len(self.scored) else None
+        scores = (
+            fitted.scores(job.sample.rows.take(self.scored), self.scored_as_deployment) if len(self.scored) else None
+        )
         if scores is not None and not np.isfinite(scores).all():
             raise ValueError("the model predicts NaN or infinity")
         used_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()

@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from suite import METRICS, Task
-from worlds import STARTS, World, lab_for, on_each_core
+from worlds import STARTS, World, on_each_core, state_for
 
 from ngauto.diagnosis.gaps import GAPS
 from ngauto.loop import decide
+from ngauto.policy.choice import choose, relative_gain
 from ngauto.remedy import Branch, Fit, Remedy, one_of, span
-from ngauto.search.offers import gather
-from ngauto.search.policy import choose, relative_gain
-from ngauto.sitting import run_to_the_end
+from ngauto.session.candidates import gather
+from ngauto.session.run import run_to_the_end
 from ngauto.strategies import REMEDIES
 
 STEPS = {
@@ -42,17 +42,19 @@ def blindfolded(diagnosis, random):
     return diagnosis.but(dominant=None, focus=str(focus), gaps=gaps, reason="blind")
 
 
-def random_order(lab, diagnosis):
+def random_order(state, diagnosis):
     """Untried remedies come in random order; after that, by their gain per second."""
-    random = np.random.default_rng([lab.setup.config.run.seed, len(lab.history.rounds)])
+    random = np.random.default_rng([state.setup.config.run.seed, len(state.history.rounds)])
 
     def rank(offer, diagnosis, history):
         past = [one for one in history.rounds if one.remedy == offer.remedy]
         gained = sum(min(relative_gain(one, history), 0.1) for one in past)
-        return random.uniform(0.5, 1.5) * (0.02 + gained) / (lab.budget.seconds / 20 + sum(one.seconds for one in past))
+        return (
+            random.uniform(0.5, 1.5) * (0.02 + gained) / (state.budget.seconds / 20 + sum(one.seconds for one in past))
+        )
 
     blind = blindfolded(diagnosis, random)
-    return choose(*gather(lab, blind), blind, lab.history, rank)
+    return choose(*gather(state, blind), blind, state.history, rank)
 
 
 class Flat(Remedy):
@@ -74,10 +76,10 @@ class Flat(Remedy):
 def progress(config, policy):
     """(seconds, dev loss) after each round."""
     config = config | ({"remedies": {"only": [Flat]}} if policy == "flat" else {})
-    with lab_for(config) as lab:
-        history = run_to_the_end(lab, random_order if policy == "random" else decide).history
+    with state_for(config) as state:
+        history = run_to_the_end(state, random_order if policy == "random" else decide).history
         points = [(history.start.at, history.start.diagnosis), *((past.at, past.after) for past in history.rounds)]
-        return [(at, lab.setup.metric.shown(diagnosis.errors.dev)) for at, diagnosis in points]
+        return [(at, state.setup.metric.shown(diagnosis.errors.dev)) for at, diagnosis in points]
 
 
 def race(entry, seconds):

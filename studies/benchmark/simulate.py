@@ -6,24 +6,24 @@ A gap's truth is its mean over fresh training sets of the same size, each scored
 """
 
 import argparse
-import pickle
 from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
-from worlds import FAULTS, STARTS, World, lab_for, on_each_core
+from worlds import FAULTS, STARTS, World, on_each_core, state_for
 
 import ngauto
 from ngauto.data.rows import Sample
 from ngauto.metrics.calibration import calibrated, fit_calibration
 from ngauto.metrics.estimate import Truth
+from ngauto.models import storage
 from ngauto.models.base import Fitting
-from ngauto.models.stage import Stage
+from ngauto.models.stage import FittedPipeline
 from ngauto.record.events import Round
-from ngauto.search.probes import probe_if_due
-from ngauto.sitting import measure_start, open_sitting, run_to_the_end
+from ngauto.session.probes import probe_if_due
+from ngauto.session.run import measure_start, open_session, run_to_the_end
 
 CLAIMS = {
     "dominant": "the dominant gap is the planted one",
@@ -43,47 +43,47 @@ LOOPS = {300: 7, 3000: 5, 30_000: 2}  # how many of a world's seeds also run the
 FRESH = 10**6  # seeds from here up draw rows that no run has seen
 
 
-def sample_of(lab, frame):
-    y = frame.y.to_numpy(np.int64 if lab.dataset.target.classes else float)
-    return Sample(lab.dataset.layout.rows(frame), y, np.ones(len(y)), np.arange(len(y)))
+def sample_of(state, frame):
+    y = frame.y.to_numpy(np.int64 if state.dataset.target.classes else float)
+    return Sample(state.dataset.layout.rows(frame), y, np.ones(len(y)), np.arange(len(y)))
 
 
 def truth_of(sample):
     return Truth(sample.y, sample.weight, sample.unit % 2)
 
 
-def true_rungs(world, lab, rows, repeats):
+def true_rungs(world, state, rows, repeats):
     """The starting recipe's expected loss on train, held-out, deployment and flattering rows.
 
     Each fresh set is one model's training rows and the next one's held-out rows, so its own luck cancels in a gap.
     """
-    recipe, metric, losses = lab.history.start.champion.lead, lab.setup.metric, []
-    family = lab.setup.families[recipe.family]
+    recipe, metric, losses = state.history.start.champion.lead, state.setup.metric, []
+    family = state.setup.families[recipe.family]
     for turn in range(repeats):
-        train = sample_of(lab, world.draw(rows, FRESH + turn))
-        model = Stage(recipe, family, train, Fitting(lab.setup.shape.problem, turn))
+        train = sample_of(state, world.draw(rows, FRESH + turn))
+        model = FittedPipeline(recipe, family, train, Fitting(state.setup.shape.problem, turn))
         kinds = [{}, {"field": True}, {"noise": world.dev_noise}]
         held = [world.draw(rows, FRESH + (turn + 1) % repeats, **kind) for kind in kinds]
-        samples = [sample.at_most(8000) for sample in (train, *(sample_of(lab, frame) for frame in held))]
+        samples = [sample.at_most(8000) for sample in (train, *(sample_of(state, frame) for frame in held))]
         scores = [model.scores(sample.rows) for sample in samples]
-        needs_it = lab.dataset.target.classes and not family.calibrated
+        needs_it = state.dataset.target.classes and not family.calibrated
         calibration = fit_calibration(truth_of(samples[1]), scores[1]) if needs_it else None
         pairs = zip(samples, scores, strict=True)
         losses.append([metric.loss(truth_of(sample), calibrated(its, calibration)) for sample, its in pairs])
     return np.mean(losses, axis=0)
 
 
-def true_loss(lab, champion, fresh):
+def true_loss(state, champion, fresh):
     """The mean over folds, as dev error is."""
-    trials = [lab.bench.evidence.trial(recipe) for recipe in champion.recipes]
+    trials = [state.bench.evidence.trial(recipe) for recipe in champion.recipes]
     losses = []
     for fold in range(min(trial.fits for trial in trials)):
-        models = [pickle.loads(lab.store.model_files(trial)[fold].read_bytes()) for trial in trials]
+        models = [storage.loads(state.store.model_files(trial)[fold].read_bytes()) for trial in trials]
         parts = zip(champion.members, trials, models, strict=True)
         scores = sum(
             one.weight * calibrated(model.scores(fresh.rows), trial.calibration) for one, trial, model in parts
         )
-        losses.append(lab.setup.metric.loss(truth_of(fresh), scores, champion.cut))
+        losses.append(state.setup.metric.loss(truth_of(fresh), scores, champion.threshold))
     return np.mean(losses)
 
 
@@ -106,22 +106,22 @@ def check_diagnosis(world, diagnosis, rungs):
             yield f"{name}_covered", gap.low - 1e-9 <= size <= gap.high + 1e-9
 
 
-def check_loop(world, lab, seed):
-    frame = world.draw(max(8 * lab.history.sizes.test, 6000), FRESH + seed, field=True)
-    fresh = sample_of(lab, frame)
+def check_loop(world, state, seed):
+    frame = world.draw(max(8 * state.history.sizes.test, 6000), FRESH + seed, field=True)
+    fresh = sample_of(state, frame)
     few = fresh.at_most(6000)
-    losses, false_credit = [true_loss(lab, lab.history.champion, few)], False
+    losses, false_credit = [true_loss(state, state.history.champion, few)], False
 
     def hear(event, history):
         nonlocal false_credit
         if isinstance(event, Round) and event.accepted:
-            losses.append(true_loss(lab, event.champion, few))
+            losses.append(true_loss(state, event.champion, few))
             false_credit |= event.gain.low > 0 and losses[-1] >= losses[-2]
 
-    lab.listener = hear
-    test = run_to_the_end(lab).history.finished.test
-    delivered = ngauto.load(lab.folder.path)
-    true = lab.setup.metric.loss(truth_of(fresh), delivered.scores(fresh.rows), delivered.manifest.cut)
+    state.listener = hear
+    test = run_to_the_end(state).history.finished.test
+    delivered = ngauto.load(state.folder.path)
+    true = state.setup.metric.loss(truth_of(fresh), delivered.scores(fresh.rows), delivered.manifest.threshold)
     yield "test_covered", test.low <= true <= test.high
     yield "false_credit", false_credit
     yield "worse", losses[-1] > losses[0] + world.threshold
@@ -133,20 +133,20 @@ def simulate(world, seeds=12, trials=10):
     for seed in range(seeds):
         seed += 100 * (sum(map(ord, str(world))) % 9973)
         shows_on_test = "dev_overfit" in world.planted
-        with lab_for(world.config(seed, max_trials=0 if shows_on_test else trials, budget="5m")) as lab:
-            open_sitting(lab)
-            measure_start(lab)
+        with state_for(world.config(seed, max_trials=0 if shows_on_test else trials, budget="5m")) as state:
+            open_session(state)
+            measure_start(state)
             if rungs is None:
-                rows, repeats = lab.history.sizes.train, {300: 60, 3000: 24}.get(world.rows, 8)
-                rungs = true_rungs(world, lab, rows, repeats)
-                doubled = None if shows_on_test else true_rungs(world, lab, 2 * rows, repeats // 4)[1]
-            diagnosis = run_to_the_end(lab).history.finished.diagnosis if shows_on_test else lab.history.diagnosis
+                rows, repeats = state.history.sizes.train, {300: 60, 3000: 24}.get(world.rows, 8)
+                rungs = true_rungs(world, state, rows, repeats)
+                doubled = None if shows_on_test else true_rungs(world, state, 2 * rows, repeats // 4)[1]
+            diagnosis = run_to_the_end(state).history.finished.diagnosis if shows_on_test else state.history.diagnosis
             found += check_diagnosis(world, diagnosis, rungs)
             if seed % 100 < LOOPS[world.rows] and not shows_on_test:
-                probe_if_due(lab, closing=True)
-                band = lab.history.curve.forecasts[0].held_out
+                probe_if_due(state, closing=True)
+                band = state.history.curve.forecasts[0].held_out
                 found.append(("forecast", band.low <= doubled <= band.high))
-                found += check_loop(world, lab, seed)
+                found += check_loop(world, state, seed)
     return [vars(world) | {"claim": claim, "happened": bool(happened)} for claim, happened in found]
 
 
@@ -156,23 +156,25 @@ def optimism(seed, trials=200):
     config = world.config(seed, max_trials=trials, budget="5m")
     config["data"] |= {"split": [0.26, 0.04, 0.7]}
     config |= {"remedies": {"only": ["lambda", "capacity", "architecture"]}}
-    with lab_for(config | {"goal": config["goal"] | {"human_level": 0}}) as lab:
-        history = run_to_the_end(lab).history
-        fresh = sample_of(lab, world.draw(10_000, FRESH))
-        true = true_loss(lab, history.champion, fresh) - history.diagnosis.errors.dev - luck_of_dev(world, lab, fresh)
+    with state_for(config | {"goal": config["goal"] | {"human_level": 0}}) as state:
+        history = run_to_the_end(state).history
+        fresh = sample_of(state, world.draw(10_000, FRESH))
+        true = (
+            true_loss(state, history.champion, fresh) - history.diagnosis.errors.dev - luck_of_dev(world, state, fresh)
+        )
         estimated = history.diagnosis.gaps["dev_overfit"].value
         return estimated / world.threshold, true / world.threshold, history.trials_used
 
 
-def luck_of_dev(world, lab, fresh):
+def luck_of_dev(world, state, fresh):
     """How easy the dev rows are for a model that nothing was chosen for. It is 0 on average, and only adds noise."""
-    recipe = lab.history.start.champion.lead.changed(STARTS[world.family]["sound"])
-    train = sample_of(lab, world.draw(lab.history.sizes.train, FRESH + 1))
-    model = Stage(recipe, lab.setup.families[recipe.family], train, Fitting(lab.setup.shape.problem))
-    calibration = fit_calibration(truth_of(fresh), model.scores(fresh.rows)) if lab.dataset.target.classes else None
+    recipe = state.history.start.champion.lead.changed(STARTS[world.family]["sound"])
+    train = sample_of(state, world.draw(state.history.sizes.train, FRESH + 1))
+    model = FittedPipeline(recipe, state.setup.families[recipe.family], train, Fitting(state.setup.shape.problem))
+    calibration = fit_calibration(truth_of(fresh), model.scores(fresh.rows)) if state.dataset.target.classes else None
     on_fresh, on_dev = (
-        lab.setup.metric.loss(truth_of(sample), calibrated(model.scores(sample.rows), calibration))
-        for sample in (fresh, lab.dataset.sample.take(lab.bench.split.rows("dev")))
+        state.setup.metric.loss(truth_of(sample), calibrated(model.scores(sample.rows), calibration))
+        for sample in (fresh, state.dataset.sample.take(state.bench.split.rows("dev")))
     )
     return on_fresh - on_dev
 

@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 from suite import Task
 
+from ngauto.budget.clock import Budget
 from ngauto.config import load_config
 from ngauto.record.folder import RunFolder
-from ngauto.search.budget import Budget
-from ngauto.search.setup import prepare
-from ngauto.sitting import opened_lab
+from ngauto.session.run import opened_state
+from ngauto.session.setup import prepare
 from ngauto.strategies import REMEDIES
 from ngauto.workers.local import LocalPool
 
@@ -140,15 +140,15 @@ def _pool():
 
 
 @contextmanager
-def lab_for(config, listener=lambda *_: None):
+def state_for(config, listener=lambda *_: None):
     """A run in a scratch folder, on workers that stay warm from one run to the next."""
     setup = prepare(load_config(config), REMEDIES)
     budget = Budget(setup.config.run.budget, setup.config.run.max_trials, time.monotonic())
     with (
         tempfile.TemporaryDirectory() as folder,
-        opened_lab(setup, RunFolder(Path(folder)), _pool(), budget, listener) as lab,
+        opened_state(setup, RunFolder(Path(folder)), _pool(), budget, listener) as state,
     ):
-        yield lab
+        yield state
 
 
 def _take_a_core(cores):

@@ -9,8 +9,8 @@ from support import classes, noise, setup_for, values
 
 from ngauto.data.reserve import with_reserve
 from ngauto.data.split import Split
+from ngauto.data.split_plan import SplitPlan
 from ngauto.errors import InputError
-from ngauto.plan import SplitPlan
 
 
 def split_of(rows, data=(), folds=5, seed=0):
@@ -100,7 +100,7 @@ def test_distinct_whole_measurements_are_no_identifier():
 
 def test_a_column_that_gives_the_target_away_is_kept_and_named():
     setup = setup_for(classes(1000).assign(refund=lambda table: table.y * (5 + table.x3**2)))
-    assert setup.giveaways() == ("refund",)
+    assert setup.leaky_columns() == ("refund",)
     assert "refund" in setup.dataset.layout.inputs
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from ngauto.config import DataConfig
-from ngauto.data.tables import read_first
 from ngauto.data.target import Target, infer_target
 from ngauto.errors import InputError
+from ngauto.io.tables import read_first
 
 
 def table(labels):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from support import Bench, setup_for
 
-from ngauto.features.means import LargeCategories, TargetMeans, best_crosses
+from ngauto.features.target_encoding import LargeCategories, TargetEncoder, best_crosses
 
 
 def codes(rows, **levels):
@@ -15,7 +15,7 @@ def codes(rows, **levels):
 
 def test_a_training_row_is_not_told_its_own_target():
     sample = setup_for(codes(2000, shop=500)).dataset.sample
-    means = TargetMeans(sample, [(0,)])
+    means = TargetEncoder(sample, [(0,)])
     assert np.corrcoef(means(sample.rows).x[:, -1], sample.y)[0, 1] > 0.3
     assert abs(np.corrcoef(means.cross_fitted(sample).x[:, -1], sample.y)[0, 1]) < 0.08
 

@@ -76,15 +76,15 @@ def test_a_scorer_sees_the_users_labels():
 def test_the_best_cut_is_the_cheapest():
     truth, scores = predictions(2)
     metric = metric_for(GoalConfig(costs={"false_positive": 1, "false_negative": 9}), "binary")
-    cheapest = min(metric.loss(truth, scores, cut) for cut in np.arange(-8, 8, 0.05))
-    assert metric.loss(truth, scores, metric.best_cut(truth, scores)) == pytest.approx(cheapest)
+    cheapest = min(metric.loss(truth, scores, threshold) for threshold in np.arange(-8, 8, 0.05))
+    assert metric.loss(truth, scores, metric.best_threshold(truth, scores)) == pytest.approx(cheapest)
 
 
 def test_the_cut_for_recall_keeps_the_least_precision():
     truth, scores = predictions(2)
     metric = metric_for(GoalConfig(min_precision=0.9), "binary")
     precision, recall, _ = reference.precision_recall_curve(truth.y, scores[:, 0], sample_weight=truth.weight)
-    assert 1 - metric.loss(truth, scores, metric.best_cut(truth, scores)) == pytest.approx(
+    assert 1 - metric.loss(truth, scores, metric.best_threshold(truth, scores)) == pytest.approx(
         recall[precision >= 0.9].max()
     )
 

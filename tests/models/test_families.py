@@ -149,9 +149,9 @@ def test_a_share_of_the_rows_keeps_every_deployment_row():
     bench = Bench(classes(1000), data={"dev": shifted(400)})
     fold = bench.split.folds(adapted=True)[0]
     train, _ = rows_used(bench.start("linear", **{"adapt.way": "pooled", "rows.share": 0.25}), fold)
-    assert np.isin(train, fold.field).sum() == np.isin(fold.train, fold.field).sum() > 0
-    assert np.isin(train, fold.field, invert=True).sum() == pytest.approx(
-        np.isin(fold.train, fold.field, invert=True).sum() / 4, abs=1
+    assert np.isin(train, fold.deployment).sum() == np.isin(fold.train, fold.deployment).sum() > 0
+    assert np.isin(train, fold.deployment, invert=True).sum() == pytest.approx(
+        np.isin(fold.train, fold.deployment, invert=True).sum() / 4, abs=1
     )
 
 

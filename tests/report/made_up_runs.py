@@ -1,19 +1,9 @@
 """Logs of runs that never took place, for the page to show."""
 
-from ngauto.diagnosis.findings import (
-    ClassScore,
-    CurvePoint,
-    ErrorAnalysis,
-    Forecast,
-    Interval,
-    LearningCurve,
-    MovedColumn,
-    Shift,
-    Slice,
-    Suspect,
-)
+from ngauto.data.split_plan import SplitPlan, SplitSizes
+from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, MovedColumn, Shift, Slice, Suspect
+from ngauto.diagnosis.findings import CurvePoint, Forecast, Interval, LearningCurve
 from ngauto.diagnosis.gaps import Errors, diagnose_numbers
-from ngauto.plan import SplitPlan, SplitSizes
 from ngauto.recipe import Champion, Recipe
 from ngauto.record import events
 from ngauto.record.audit import Audit
@@ -48,7 +38,7 @@ def opening(name="plan"):
         higher_is_better=False,
         columns={name: "category", "age": "number"},
         notes=(f"{name} is empty in 3 rows.",),
-        giveaways=(),
+        leaky_columns=(),
     )
     planned = events.Planned(
         plan=PLAN, sizes=SIZES, start=START, fit_seconds=0.1, one_at_a_time=False, description="Split: one holdout."

@@ -46,7 +46,7 @@ def test_the_first_screen_answers_the_four_questions():
 
 def test_the_first_screen_warns_of_what_makes_the_score_mislead():
     opened, *log = with_test(beats_constant=False)
-    said = first_screen([opened.but(giveaways=("refund",)), *log], required=0.01)
+    said = first_screen([opened.but(leaky_columns=("refund",)), *log], required=0.01)
     assert "given away by “refund”" in said
     assert "not shown to beat a constant" in said
     assert "misses goal.require = 0.01" in said
@@ -108,7 +108,7 @@ def test_any_optional_field_may_be_none(depth):
 def test_the_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     opened, *log = good_run(MARKUP)
     hostile_knob = study(3, accepted=True, knob=MARKUP, values=("<b>", "<u>"))
-    log = [opened.but(giveaways=("a\u202eb",), metric=MARKUP), *log[:-1], *hostile_knob, log[-1]]
+    log = [opened.but(leaky_columns=("a\u202eb",), metric=MARKUP), *log[:-1], *hostile_knob, log[-1]]
     write_report(audit_of(log), tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert MARKUP in words(page)
@@ -163,7 +163,7 @@ def test_a_huge_run_makes_a_small_page():
 def test_the_page_imports_nothing_heavy():
     code = "import sys, ngauto.report.page; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numpy", "pandas", "sklearn", "optuna", "ngauto.models", "ngauto.search"} & set(loaded)
+    assert not {"numpy", "pandas", "sklearn", "optuna", "ngauto.models", "ngauto.session"} & set(loaded)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

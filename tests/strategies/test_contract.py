@@ -8,10 +8,10 @@ from support import classes, shifted
 
 from ngauto.models import FAMILIES
 from ngauto.remedy import Combine, Decline, Fit, Resplit
-from ngauto.search.offers import situation_of
-from ngauto.search.space import Space
-from ngauto.sitting import measure_start, open_sitting
+from ngauto.session.candidates import situation_of
+from ngauto.session.run import measure_start, open_session
 from ngauto.strategies import REMEDIES
+from ngauto.tuning.space import Space
 from ngauto.workers.pool import Failure, Limits
 from ngauto.workers.tasks import Fit as FitTask
 
@@ -24,17 +24,21 @@ def with_identifiers(rows):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_proposal_is_explained_repeatable_and_can_be_fitted(runner, family):
     rows, data = with_identifiers(classes(200)), {"dev": with_identifiers(shifted(120))}
-    with runner.lab(rows, data=data, model={"family": family}, goal={"metric": "f1"}, run={"budget": "40s"}) as lab:
-        open_sitting(lab)
-        measure_start(lab)
-        general, split, files = situation_of(lab, lab.history.diagnosis), lab.bench.split, set(runner.output.rglob("*"))
+    with runner.state(rows, data=data, model={"family": family}, goal={"metric": "f1"}, run={"budget": "40s"}) as state:
+        open_session(state)
+        measure_start(state)
+        general, split, files = (
+            situation_of(state, state.history.diagnosis),
+            state.bench.split,
+            set(runner.output.rglob("*")),
+        )
         for remedy in REMEDIES.values():
             situation = replace(general, gap=remedy.gaps[0])
             proposal = remedy.propose(situation)
             assert isinstance(proposal, Fit | Combine | Resplit | Decline)
             assert proposal.reason
             if isinstance(proposal, Combine):
-                assert proposal.combine(lab.bench.evidence.stored()).members
+                assert proposal.combine(state.bench.evidence.stored()).members
             if isinstance(proposal, Fit):
                 assert proposal == remedy.propose(situation)
                 space = Space(proposal)
@@ -44,7 +48,7 @@ def test_each_proposal_is_explained_repeatable_and_can_be_fitted(runner, family)
                 for recipe in (proposal.starts[0], stepped):
                     fold = split.folds(adapted=recipe.adapted)[0]
                     task = FitTask(recipe, fold, split.rows("dev"), np.ones(split.sizes.dev, dtype=bool))
-                    assert not isinstance(result := lab.pool.submit(task, Limits(60, 4e9)).result(), Failure), (
+                    assert not isinstance(result := state.pool.submit(task, Limits(60, 4e9)).result(), Failure), (
                         recipe,
                         result,
                     )

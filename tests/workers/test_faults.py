@@ -11,7 +11,7 @@ from support import GOAL, TREE, classes, ring, wait_until
 
 import ngauto
 from ngauto.errors import RunError
-from ngauto.sitting import open_sitting
+from ngauto.session.run import open_session
 
 FAULTY = """
 import os, time, numpy
@@ -55,12 +55,12 @@ def test_a_bad_trial_costs_only_itself(runner, fault, limits, cause):
 def test_a_fit_that_is_given_up_costs_its_worker_only_if_it_will_not_stop(runner, fault, survives):
     marker = runner.folder / "pid"
     hang = f"import signal; {fault}; print(os.getpid(), file=open({str(marker)!r}, 'w'), flush=True); time.sleep(600)"
-    with runner.lab(classes(200), model=faulty(runner, hang)) as lab:
-        open_sitting(lab)
-        recipe = lab.history.planned.start.changed({"max_depth": 2})
-        lab.bench.evaluator.start(recipe, 0, lab.limits(recipe), 600)
+    with runner.state(classes(200), model=faulty(runner, hang)) as state:
+        open_session(state)
+        recipe = state.history.planned.start.changed({"max_depth": 2})
+        state.bench.evaluator.start(recipe, 0, state.limits(recipe), 600)
         wait_until(lambda: marker.exists() and marker.read_text())
-        lab.pool.abandon(patience=30 if survives else 0.2)
+        state.pool.abandon(patience=30 if survives else 0.2)
     assert psutil.pid_exists(int(marker.read_text())) == survives
 
 
@@ -114,7 +114,7 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(runner):
         process.wait()
     runner.command("run", "config.toml")
     first, second = (ngauto.audit(folder).record.history for folder in (unbroken, killed))
-    assert len(second.sittings) > 2
+    assert len(second.sessions) > 2
     assert [past.tried for past in second.rounds] == [past.tried for past in first.rounds]
     assert len({(folder / "audit.jsonl").read_text().count('"event":"trial"') for folder in (unbroken, killed)}) == 1
     np.testing.assert_array_equal(

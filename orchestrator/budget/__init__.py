@@ -1,0 +1,1 @@
+"""All accounting of time and memory, behind one clock."""

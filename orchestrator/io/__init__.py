@@ -1,0 +1,1 @@
+"""A file to a typed table, and back."""

@@ -1,0 +1,134 @@
+"""Opens whatever a config or a caller gives as a table, and matches its columns to a schema."""
+
+import csv
+import lzma
+import os
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from ngauto.errors import InputError, did_you_mean
+from ngauto.io.cells import listed, matches
+from ngauto.io.header import Expected
+from ngauto.io.limits import check_size
+from ngauto.io.parse_numbers import shown_mark
+from ngauto.io.schema import Mark, Reading, Schema
+from ngauto.io.source import Source
+from ngauto.io.typed import open_frame, open_parquet, open_sheet
+from ngauto.utils import usercode
+
+SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+
+
+def locate(given: Any, base: Path, key: str) -> Path | pd.DataFrame:
+    """The file that is named, or the DataFrame that is given or that a loader returns."""
+    if usercode.is_reference(given) or callable(given):
+        loader = usercode.resolve(given, base, key)
+        try:
+            given = loader() if callable(loader) else loader
+        except Exception as error:  # the user's own code
+            raise InputError(f"{key}: the loader failed: {usercode.describe(error)}") from error
+        if not isinstance(given, pd.DataFrame):
+            raise InputError(f"{key}: the loader returned a {type(given).__name__}, not a pandas DataFrame.")
+    if isinstance(given, pd.DataFrame):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f'{key} must be a path, "file.py:function" or a pandas DataFrame, not {type(given).__name__}.')
+    path = base / Path(given).expanduser()
+    if not path.exists():
+        near = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise InputError(f"{key}: there is no file {path}. {did_you_mean(path.name, near) if near else ''}".strip())
+    if not path.is_file():
+        raise InputError(f"{key}: {path} is not a regular file.")
+    return path
+
+
+@contextmanager
+def opened(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Reading) -> Iterator[Source]:
+    """The source, within which a file's faults become messages that name it."""
+    label = table.name if isinstance(table, Path) else key
+    try:
+        source = _open(table, key, expected, reading)
+        check_size(label, 0, len(source.names))
+        yield source
+    except UnicodeError as error:
+        raise InputError(
+            f'{label} is not in one encoding throughout ({error}). Set data.encoding, such as "cp1252", '
+            "or save it as UTF-8."
+        ) from None
+    except (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise InputError(f"{label} cannot be read: {str(error).rstrip('.')}.") from error
+
+
+def _open(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Reading) -> Source:
+    if not isinstance(table, Path):
+        return open_frame(table, key)
+    if table.suffix.lower() in {".parquet", ".pq"}:
+        return open_parquet(table)
+    if table.suffix.lower() in SHEETS:
+        return open_sheet(table, expected, reading.sheet)
+    from ngauto.io.delimited import open_delimited  # DuckDB is slow to import
+
+    return open_delimited(table, expected, reading)
+
+
+def usual_mark(source: Source, configured: Mark | None, trained: Schema | None = None) -> Mark | None:
+    """The decimal mark for cells such as 1.234 in a column that shows none itself."""
+    if configured and trained is None:
+        return configured
+    if len(source.sample) and (shown := shown_mark(source.sample)):
+        return shown
+    if trained and trained.separator == source.separator and trained.decimal:
+        return trained.decimal
+    unclear = source.sample.filter(matches(source.sample, r"\D*\d{1,3},\d{3}\D*"))
+    if source.separator == ",":
+        if len(unclear):
+            source.notes.append(
+                f"{source.label}: the comma in {unclear[0].as_py()!r} is read as a thousands separator."
+            )
+        return "."
+    if configured or source.separator == ";":
+        return configured
+    # Programs write 1.234 with a decimal point; 1,234 with nothing to explain it is left undecided.
+    return None if len(unclear) else "."
+
+
+def expected_of(schema: Schema, names: Sequence[str]) -> Expected:
+    return Expected(frozenset(names), False if schema.positions else None)
+
+
+def match_columns(source: Source, schema: Schema, names: Sequence[str]) -> None:
+    """Checks that the source has these columns, after naming them by position if training had no header."""
+    if schema.positions and not (source.header and set(names) <= set(source.names)):
+        features = [name for name in schema.positions if name != schema.target]
+        layouts = {len(features): features, len(schema.positions): list(schema.positions)}
+        if len(source.names) not in layouts:
+            raise InputError(
+                f"{source.label} has {len(source.names)} columns. The training table had no header, so columns match "
+                f"by position: give {len(schema.positions)}, or {len(features)} without the target."
+            )
+        source.names = layouts[len(source.names)]
+    wanted = set(names)
+    if absent := {name.casefold(): name for name in wanted.difference(source.names)}:
+        renamed = [name if name in wanted else absent.get(name.casefold(), name) for name in source.names]
+        if respelt := [old for old, new in zip(source.names, renamed, strict=True) if old != new]:
+            source.notes.append(f"{source.label}: letter case is ignored to match the columns {listed(respelt)}.")
+        source.names = renamed
+    known = set(source.names)
+    if missing := [name for name in names if name not in known]:
+        spare = [name for name in source.names if name not in wanted] or source.names
+        raise InputError(f"{source.label} has no column {listed(missing, 10)}. {did_you_mean(missing[0], spare)}")
+    refuse_repeats(source, names)
+
+
+def refuse_repeats(source: Source, names: Sequence[str]) -> None:
+    counts = Counter(source.names)
+    if repeated := list(dict.fromkeys(name for name in names if counts[name] > 1)):
+        raise InputError(f"{source.label} has more than one column named {listed(repeated)}. Rename or remove one.")

@@ -1,0 +1,1 @@
+"""The user's own estimator or training function, as a model family."""

@@ -1,0 +1,1 @@
+"""Which remedy to run next. Pure functions, and one table of priors."""

@@ -1,0 +1,1 @@
+"""Pretrained encoders for text and images. It needs the extra `pretrained`."""

@@ -1,1 +1,0 @@
-"""Choosing a remedy, running it as a study, and judging the result."""

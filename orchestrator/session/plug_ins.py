@@ -1,0 +1,72 @@
+"""The family and the remedies that a config names: built in, or the user's own."""
+
+from typing import Any
+
+from ngauto.config import Config
+from ngauto.errors import InputError, did_you_mean
+from ngauto.models import FAMILIES
+from ngauto.models.base import Family, Shape
+from ngauto.models.user.estimator import Estimator
+from ngauto.recipe import STEPS
+from ngauto.remedy import Remedy
+from ngauto.utils import usercode
+
+
+def check_params(family: Family, shape: Shape, config: Config) -> None:
+    knobs = family.knobs(shape)
+    known = sorted({*family.starts(shape, 1.0)[0], *knobs})
+    for key, names in (("params", config.model.params), ("knobs", config.model.knobs or {})):
+        for name in set(names) - {*known, *STEPS}:
+            raise InputError(f"model.{key}: {family.name} has no parameter {name!r}. {did_you_mean(name, known)}")
+    for name, value in config.model.params.items():
+        words = [choice for choice in (knobs[name].values or () if name in knobs else ()) if isinstance(choice, str)]
+        if words and value not in words:
+            raise InputError(f"model.params.{name}: {value!r} is no choice. {did_you_mean(str(value), words)}")
+        if name in knobs and not words and not isinstance(value, int | float):
+            raise InputError(f"model.params.{name}: {value!r} is no number.")
+
+
+def named_family(config: Config) -> Family | None:
+    model = config.model
+    if model.estimator is not None:
+        return Estimator(usercode.resolve(model.estimator, config.base, "model.estimator"), model)
+    if model.family is None:
+        return None
+    family: Family = _plug_in(model.family, FAMILIES, Family, config, "model.family")
+    return family
+
+
+def with_own_knobs(family: Family, config: Config) -> Family:
+    if config.model.knobs is None or isinstance(family, Estimator):
+        return family
+    return family.with_knobs(config.model.knobs)
+
+
+def chosen_remedies(config: Config, built_in: dict[str, Remedy]) -> list[Remedy]:
+    chosen = config.remedies
+    named = {"remedies.only": built_in if chosen.only is None else chosen.only, "remedies.add": chosen.add}
+    remedies = {
+        remedy.name: remedy
+        for key, entries in named.items()
+        for remedy in (_plug_in(entry, built_in, Remedy, config, key) for entry in entries)
+    }
+    for name in set(chosen.skip) - set(built_in) - set(remedies):
+        raise InputError(f"remedies.skip: there is no remedy {name!r}. {did_you_mean(name, built_in)}")
+    return [remedy for name, remedy in remedies.items() if name not in chosen.skip]
+
+
+def _plug_in(entry: Any, built_in: dict[str, Any], kind: type, config: Config, key: str) -> Any:
+    """A built-in by its name, or the user's own class or instance."""
+    if isinstance(entry, str) and not usercode.is_reference(entry):
+        if entry not in built_in:
+            raise InputError(f"{key}: there is no {kind.__name__.lower()} {entry!r}. {did_you_mean(entry, built_in)}")
+        return built_in[entry]
+    found = usercode.resolve(entry, config.base, key)
+    if not (isinstance(found, kind) or (isinstance(found, type) and issubclass(found, kind))) or not hasattr(
+        found, "name"
+    ):
+        raise InputError(f"{key}: {entry} is no subclass of {kind.__module__}.{kind.__name__} with a name.")
+    try:
+        return found() if isinstance(found, type) else found
+    except TypeError as error:
+        raise InputError(f"{key}: {error}") from None
