@@ -53,6 +53,8 @@ class FitResult:
     fit_seconds: float
     score_seconds: float
     used_gpu: bool
+    epochs: tuple[tuple[float | None, float | None], ...] = ()  # train and dev loss, as a training function reported
+    pruned: bool = False  # it was stopped at its last epoch, so there are no scores and no model
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class FitTask:
     seconds: float = math.inf  # a model that trains in steps stops after this long
     keep_model: bool = True
     repeat: int = 0  # added to the seed
+    prune_above: tuple[float, ...] = ()  # for each epoch, the dev loss above which the fit is pruned
 
     def run(self, job: Job, threads: int) -> FitResult:
         if threads > 1 and job.sample.rows.x.size < CELLS_FOR_THREADS and job.sample.rows.frame is None:
