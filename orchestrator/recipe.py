@@ -1,4 +1,4 @@
-"""Frozen descriptions of models. A recipe is all that it takes to fit one again."""
+"""Frozen descriptions of models. A recipe holds all that it takes to fit one again."""
 
 import json
 from collections.abc import Mapping
@@ -11,10 +11,14 @@ from pydantic import Field
 from ngauto.knobs import Settings
 from ngauto.utils.frozen import Frozen
 
-# Steps work around any family. Each is listed with the value that turns it off.
+# The settings that work around any family, each with the value that turns it off. A user's own step is off when false.
 STEPS: Settings = {
     "rows.share": 1.0,
     "target.log": False,
+    "features.text_encoder": "",
+    "features.image_encoder": "",
+    "features.image_size": 0,
+    "features.words": True,
     "features.gradients": False,
     "features.characters": False,
     "features.keep": 1.0,
@@ -31,15 +35,28 @@ STEPS: Settings = {
     "augment.oversample": 1.0,
     "augment.shift": 0.0,
     "augment.turn": 0.0,
+    "augment.photos": "",
     "augment.resemble": False,
     "adapt.way": "none",
     "adapt.weight": 1.0,
 }
+_STEP_PREFIXES = ("rows.", "target.", "features.", "augment.", "adapt.")
+
+
+def is_step(name: str) -> bool:
+    """Whether a setting belongs to a step, known or not, and so is no hyperparameter of the family."""
+    return name.startswith(_STEP_PREFIXES)
+
+
+def _is_off(name: str, value: Any) -> bool:
+    return bool(value == STEPS[name]) if name in STEPS else is_step(name) and not value
 
 
 class Recipe(Frozen):
+    """A model family with its hyperparameters and steps."""
+
     family: str
-    settings: Settings = Field(default_factory=dict)  # the family's parameters, and steps under dotted names
+    settings: Settings = Field(default_factory=dict)  # the family's hyperparameters, and steps under dotted names
 
     @cached_property
     def key(self) -> str:
@@ -47,11 +64,11 @@ class Recipe(Frozen):
 
     @property
     def params(self) -> Settings:
-        return {name: value for name, value in self.settings.items() if name not in STEPS}
+        return {name: value for name, value in self.settings.items() if not is_step(name)}
 
     @property
     def steps(self) -> Settings:
-        return {name: value for name, value in self.settings.items() if name in STEPS}
+        return {name: value for name, value in self.settings.items() if is_step(name) and not _is_off(name, value)}
 
     @property
     def adapted(self) -> bool:
@@ -59,15 +76,17 @@ class Recipe(Frozen):
         return "adapt.way" in self.settings or "augment.resemble" in self.settings
 
     def get(self, name: str) -> Any:
-        return self.settings.get(name, STEPS.get(name))
+        """A setting's value. That of a step which is not set is the value that turns it off."""
+        return self.settings.get(name, STEPS.get(name, False) if is_step(name) else None)
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
-        """Steps that are off are left out, so that equal models have equal keys."""
+        """A copy with these settings. Steps that are off are left out, so that equal models have equal keys."""
         merged = self.settings | dict(changes)
-        settings = {name: value for name, value in merged.items() if name not in STEPS or value != STEPS[name]}
+        settings = {name: value for name, value in merged.items() if not _is_off(name, value)}
         return Recipe(family=self.family, settings=settings)
 
     def differences(self, earlier: "Recipe") -> Settings:
+        """The settings that changed since the earlier recipe, with their present values."""
         if self.family != earlier.family:
             return {"family": self.family}
         names = self.settings | earlier.settings
@@ -84,7 +103,7 @@ class Champion(Frozen):
 
     members: tuple[Member, ...]
     threshold: float | None = None  # the log-odds above which a row is positive, once tuned
-    optimism: float = 0.0  # how much the weights and the cut, being fitted on dev, flatter dev error
+    optimism: float = 0.0  # how much the weights and the threshold, being fitted on dev, flatter dev error
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Champion":
@@ -96,6 +115,7 @@ class Champion(Frozen):
 
     @property
     def lead(self) -> Recipe:
+        """The recipe of the heaviest member."""
         return max(self.members, key=lambda member: member.weight).recipe
 
     def share(self, recipe: Recipe) -> float:

@@ -5,9 +5,30 @@ from dataclasses import replace
 import numpy as np
 
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.base import Step
 from ngauto.features.images import moved
+from ngauto.features.problem import Fitting, Shape
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array
+
+
+class Copies(Step):
+    """Adds altered copies of the training rows. Its value is how many of each."""
+
+    name = "augment.copies"
+    options = ("augment.noise", "augment.mix", "augment.shift", "augment.turn")
+
+    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> None:
+        """Rows to be predicted stay as they are."""
+
+    def fit_transform(self, recipe: Recipe, train: Sample, fitting: Fitting) -> tuple[None, Sample]:
+        return None, with_copies(train, recipe, fitting.problem.image_shape, fitting.seed)
+
+    def is_on(self, recipe: Recipe) -> bool:
+        return self.name in recipe.steps
+
+    def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
+        return shape.with_rows(shape.rows * (1 + recipe.get(self.name)))
 
 
 def with_copies(sample: Sample, recipe: Recipe, image_shape: tuple[int, ...] | None, seed: int) -> Sample:

@@ -7,13 +7,48 @@ from itertools import combinations
 import numpy as np
 
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.base import Step, Transform
 from ngauto.features.feature_ranking import contrasts, rank_features, target_columns
+from ngauto.features.problem import Fitting, Shape
+from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array, Index
 
 Key = tuple[int, ...]  # one column, or a pair
 PRIOR_ROWS = 8  # of the overall mean, in the mean of each value
 CROSSED_COLUMNS = 10
 MIN_EVIDENCE = 15  # of a cross, in units of one row's squared error
+
+
+class TargetEncoding(Step):
+    """Adds the mean target of each value, for the columns that could be identifiers."""
+
+    name = "features.target_encode"
+
+    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> "TargetEncoder":
+        return TargetEncoder(train, zip(repeated_columns(train.rows)))
+
+    def fit_transform(self, recipe: Recipe, train: Sample, fitting: Fitting) -> tuple[Transform, Sample]:
+        encoder = self.fit(recipe, train, fitting)
+        return encoder, replace(train, rows=encoder.cross_fitted(train))
+
+    def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
+        return shape.plus(len(shape.repeated))
+
+
+class Crosses(TargetEncoding):
+    """Adds the mean target of each pair of values, for the pairs of columns that interact. Its value is how many."""
+
+    name = "features.crosses"
+    ranks_features = True
+
+    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> "TargetEncoder":
+        return TargetEncoder(train, best_crosses(train, recipe.get(self.name)))
+
+    def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
+        return shape.plus(recipe.get(self.name))
+
+    def seconds(self, recipe: Recipe, shape: Shape) -> float:
+        return 0.1 + 2e-4 * shape.columns
 
 
 def repeated_columns(rows: Rows, fewest: int = 8) -> Index:

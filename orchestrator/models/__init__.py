@@ -25,3 +25,4 @@ FAMILIES: dict[str, Family] = {
         SVM(),
     )
 }
+DEFAULT_FAMILY = FAMILIES["lightgbm"]

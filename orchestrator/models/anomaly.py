@@ -14,6 +14,7 @@ FEW_POSITIVES = 50
 class Anomaly(Family):
     name = "anomaly"
     calibrated = False
+    nonlinear = True
     learns_from_one_class = True
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:

@@ -23,6 +23,9 @@ class ExtraTrees(Family):
     name = "extra_trees"
     calibrated = False
     varies_by_seed = True
+    overfits_with_length = False
+    nonlinear = True
+    helpful_steps = ("features.rotated", "features.target_encode", "features.derived")
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         return {

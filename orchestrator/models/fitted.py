@@ -12,7 +12,7 @@ from ngauto.features.augment import Resemble
 from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Problem
 from ngauto.models.linear import Linear
-from ngauto.models.stage import FittedPipeline
+from ngauto.models.pipeline import FittedPipeline
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array, Index, Scores
 

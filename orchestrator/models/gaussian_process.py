@@ -18,6 +18,7 @@ class GaussianProcess(KernelRidge):
 
     name = "gaussian_process"
     varies_by_seed = True
+    helpful_steps = ("target.log", "features.rotated", "features.target_encode")
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = super().knobs(shape) | {

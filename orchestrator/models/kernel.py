@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -26,6 +26,9 @@ CHUNK_ROWS = 256  # a block of the kernel this tall stays in the processor's cac
 class KernelRidge(Family):
     name = "kernel"
     calibrated = False
+    overfits_with_length = False
+    nonlinear = True
+    helpful_steps: ClassVar[tuple[str, ...]] = ("target.log", "features.target_encode", "features.pca")
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = {

@@ -24,6 +24,8 @@ class LightGBM(Family):
     name = "lightgbm"
     length_knob = "rounds"
     length_growth = 0.5
+    nonlinear = True
+    helpful_steps = ("features.derived",)
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         return {

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, T
 from sklearn.preprocessing import OneHotEncoder
 
 from ngauto.data.rows import Rows, Sample
-from ngauto.features.columns import Polynomial, polynomial_terms
+from ngauto.features.polynomial import Polynomial, polynomial_terms
 from ngauto.features.scaling import MAX_LEVELS, Scaler
 from ngauto.features.text import Words, beside
 from ngauto.knobs import Knob, Settings, one_of, span
@@ -20,6 +20,7 @@ MAX_DOUBLES = 4_000_000
 
 class Linear(Family):
     name = "linear"
+    helpful_steps = ("target.log", "features.characters", "features.derived")
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = {"lambda": span("lambda", 1e-4, 1e4), "scaling": one_of("other", "standard", "soft", "rank")}

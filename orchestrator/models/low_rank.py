@@ -15,6 +15,7 @@ SWEEPS = 8
 class LowRank(Family):
     name = "low_rank"
     calibrated = False
+    fixed_columns = "low_rank reads two identifier columns and nothing else"
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         return {

@@ -28,6 +28,8 @@ class MLP(Family):
     length_knob = "epochs"
     calibrated = False
     varies_by_seed = True
+    nonlinear = True
+    helpful_steps = ("target.log", "features.rotated", "features.target_encode", "features.pca")
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = {

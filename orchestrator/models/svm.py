@@ -17,6 +17,7 @@ MAX_ROWS_FOR_A_KERNEL = 10_000
 class SVM(Family):
     name = "svm"
     calibrated = False
+    helpful_steps = ("features.characters",)
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         return {
