@@ -4,13 +4,12 @@ Heavy imports wait inside the functions, so that workers start their own imports
 """
 
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ngauto.budget.clock import Budget
+from ngauto.budget.clock import start_clock
 from ngauto.config import Config, ConfigSource, load_config
 from ngauto.delivery.result import Result
 from ngauto.errors import InputError
@@ -98,7 +97,7 @@ def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> "Refi
 def _state(
     config: Config, folder: RunFolder, listener: "Listener", started: float | None, **options: Any
 ) -> Iterator["RunState"]:
-    budget = Budget(config.run.budget, config.run.max_trials, started or time.monotonic())
+    budget = start_clock(config.run.budget, config.run.max_trials, started)
     with closing(_pool(config)) as pool:
         from ngauto.session.run import opened_state
         from ngauto.session.setup import prepare

@@ -27,7 +27,7 @@ def improve(state: RunState, reserve: Reserve, policy: Policy) -> Stop:
         keep_tidy(state)
         reserve.take_in(reserve.new_batches(strict=False))
         probe_if_due(state)
-        started = state.budget.spent
+        started = state.clock.spent
 
         diagnosis = current_diagnosis(state)
         if diagnosis.closed:

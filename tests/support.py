@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import ngauto
-from ngauto.budget.clock import Budget
+from ngauto.budget.clock import start_clock
 from ngauto.config import load_config
 from ngauto.data.split import Split
 from ngauto.data.split_plan import SplitPlan
@@ -107,7 +107,7 @@ class Runner:
     def state(self, train, *, trials=30, data=(), run=(), clock=time.monotonic, **sections):
         run = {"budget": "5m", "max_trials": trials, "output": self.output, **dict(run)}
         setup = setup_for(train, data, run=run, **sections)
-        budget = Budget(setup.config.run.budget, setup.config.run.max_trials, clock(), clock=clock)
+        budget = start_clock(setup.config.run.budget, setup.config.run.max_trials, now=clock)
         with opened_state(setup, RunFolder(self.output), self.pool, budget, lambda *_: None) as state:
             yield state
 

@@ -115,10 +115,10 @@ def test_reserve_files_that_appear_later_are_used(runner, tmp_path):
     )
     with runner.state(rows, remedies={"only": ["more_data"]}, **options) as state:
         audit = ngauto.session.run.run_to_the_end(state)
-        for fold in state.bench.split.folds():
+        for fold in state.cv.split.folds():
             held = [
                 *state.setup.parts.test,
-                *state.bench.split.scored[fold.slots[fold.slots >= state.bench.split.slots["dev"].start]],
+                *state.cv.split.scored[fold.slots[fold.slots >= state.cv.split.slots["dev"].start]],
             ]
             assert not np.isin(state.dataset.contents[[*fold.train, *fold.stop]], state.dataset.contents[held]).any()
     assert accepted(audit) == [("variance", "more_data")]

@@ -1,57 +1,77 @@
-"""The time that is kept back for the end of a run: to refit the champion, score the test rows and write the report."""
+"""The time that is kept back for the end of a run: the final fit, the test score and the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ngauto.budget.clock import Clock
+from ngauto.budget.costs import CostModel
 from ngauto.record.events import Trial
-from ngauto.session.state import RunState, ranked
 
-CLOSING_SECONDS = 0.55  # for the last analysis, the report and the interpreter's exit
-MAX_TIME_TO_FINISH = 0.35  # of the budget
-SHARE_FOR_REPEATS = 0.05  # of the budget, for each member
-MAX_REPEATS = 4
-REPEATS_PREDICT_IN = 1e-5  # seconds a row, together; a longer run puts accuracy first, and allows more
+# For the last analyses, the report and the interpreter's exit.
+CLOSING_SECONDS = 0.55
+CLOSING_SHARE, MAX_CLOSING_SECONDS = 0.005, 30.0  # a longer run has a longer log, and a larger report
+CLOSING_SECONDS_PER_ROW = 1e-6
+
+IMPORTANCE_SHARE, MAX_IMPORTANCE_SECONDS = 0.01, 10.0  # for permutation importance
+MAX_ENDING_SHARE = 0.35  # of the budget: past this, fold models are delivered rather than the search cut further
+ENDING_MARGIN = 1.2  # the estimate of a final fit is about this uncertain
+
+# A model that varies by its seed is delivered as the mean of a few, as far as fitting and predicting stay cheap.
+MAX_SEEDS = 4
+SEEDS_SHARE = 0.05  # of the budget, for each member
+SEEDS_SECONDS_PER_ROW = 1e-5  # to predict with all of them, for each minute of the budget...
+MAX_SEEDS_MINUTES = 5  # ...up to this many: a longer run puts accuracy first
+
 LIKELY_MEMBERS = 3  # of a blend that is yet to be made
+BLEND_CHANCE = 0.8  # that it is
 
 
 @dataclass(frozen=True)
 class Ending:
-    state: RunState
+    clock: Clock
+    costs: CostModel
+    refit: bool  # run.refit
+    rows: int  # of the whole dataset
 
     @property
     def closing_seconds(self) -> float:
-        return CLOSING_SECONDS + min(0.005 * self.state.budget.seconds, 30) + 1e-6 * len(self.state.dataset.sample)
+        by_budget = min(CLOSING_SHARE * self.clock.budget, MAX_CLOSING_SECONDS)
+        return CLOSING_SECONDS + by_budget + CLOSING_SECONDS_PER_ROW * self.rows
 
     @property
     def importance_seconds(self) -> float:
-        return min(0.01 * self.state.budget.seconds, 10)
+        return min(IMPORTANCE_SHARE * self.clock.budget, MAX_IMPORTANCE_SECONDS)
 
-    @property
-    def most_for_refits(self) -> float:
-        budget = self.state.budget
-        return max(min(budget.left - self.closing_seconds, MAX_TIME_TO_FINISH * budget.seconds), 1e-3)
+    def refit_load(self, trial: Trial) -> float:
+        """The share that this trial's final fit would take of all the time that there is for final fits."""
+        if not self.refit:
+            return 0.0
+        seconds = min(self.clock.left - self.closing_seconds, MAX_ENDING_SHARE * self.clock.budget)
+        load = self.costs.refit(trial) / self.costs.workers / max(seconds, 1e-3)
+        return self.clock.cost(measured=load, estimated=0.0)
 
-    def repeats(self, trial: Trial) -> int:
-        """How many refits of this member are averaged."""
-        budget, costs = self.state.budget, self.state.bench.costs
-        if not costs.families[trial.recipe.family].varies_by_seed:
+    def seeds(self, trial: Trial) -> int:
+        """How many final fits of this member are averaged."""
+        if not self.costs.families[trial.recipe.family].varies_by_seed:
             return 1
-        once = costs.work(trial.recipe) if budget.counted else costs.refit(trial)
-        row_seconds = REPEATS_PREDICT_IN * min(max(budget.seconds / 60, 1), 5)
-        affordable = min(SHARE_FOR_REPEATS * budget.seconds / once, row_seconds / (trial.score_cost + 1e-12))
-        return min(max(int(affordable), 1), MAX_REPEATS)
+        once = self.clock.cost(measured=self.costs.refit(trial), estimated=self.costs.work(trial.recipe))
+        minutes = min(max(self.clock.budget / 60, 1), MAX_SEEDS_MINUTES)
+        by_fitting = SEEDS_SHARE * self.clock.budget / once
+        by_predicting = SEEDS_SECONDS_PER_ROW * minutes / (trial.score_cost + 1e-12)
+        return min(max(int(min(by_fitting, by_predicting)), 1), MAX_SEEDS)
 
-    def search_deadline(self) -> float:
-        """It leaves time to finish the champion, or the blend that may yet replace it."""
-        state, champion = self.state, self.state.history.champion
-        needed = self._finishing([state.bench.evidence.trial(recipe) for recipe in champion.recipes])
-        if state.setup.may_blend and len(champion.members) < LIKELY_MEMBERS:
-            best = {trial.recipe.family: trial for trial in reversed(state.leaders())}
-            needed = max(needed, 0.8 * self._finishing(ranked(best.values())[:LIKELY_MEMBERS]))
-        return state.budget.seconds - min(needed, MAX_TIME_TO_FINISH * state.budget.seconds) - self.closing_seconds
+    def search_deadline(self, members: Sequence[Trial], start: Trial, could_blend: Sequence[Trial]) -> float:
+        """When the search must stop, to leave time for the champion or for a blend that may yet replace it.
 
-    def _finishing(self, trials: list[Trial]) -> float:
-        state, history = self.state, self.state.history
-        refits = [state.bench.costs.refit(trial) * state.setup.config.run.refit for trial in trials]
-        refitting = sum(seconds * self.repeats(trial) for seconds, trial in zip(refits, trials, strict=True))
-        scoring = history.sizes.test * sum(trial.score_cost * trial.fits for trial in [*trials, history.start_trial])
-        return 1.2 * max(*refits, (refitting + scoring + self.importance_seconds) / state.workers)
+        `could_blend` is the best trial of each family, best first.
+        """
+        needed = self._seconds_for(members, start)
+        if could_blend and len(members) < LIKELY_MEMBERS:
+            needed = max(needed, BLEND_CHANCE * self._seconds_for(could_blend[:LIKELY_MEMBERS], start))
+        return self.clock.budget - min(needed, MAX_ENDING_SHARE * self.clock.budget) - self.closing_seconds
+
+    def _seconds_for(self, members: Sequence[Trial], start: Trial) -> float:
+        refits = [self.costs.refit(trial) if self.refit else 0.0 for trial in members]
+        refitting = sum(seconds * self.seeds(trial) for seconds, trial in zip(refits, members, strict=True))
+        scoring = self.costs.split.sizes.test * sum(trial.score_cost * trial.fits for trial in [*members, start])
+        return ENDING_MARGIN * max(*refits, (refitting + scoring + self.importance_seconds) / self.costs.workers)

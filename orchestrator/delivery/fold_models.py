@@ -5,7 +5,6 @@ from contextlib import chdir, contextmanager
 
 import numpy as np
 
-from ngauto.budget.ending import Ending
 from ngauto.diagnosis.importance import permutation_importance
 from ngauto.errors import RunError
 from ngauto.metrics.calibration import calibrated
@@ -28,10 +27,10 @@ def test_scores(state: RunState, trial: Trial) -> Scores:
 
 def column_importance(state: RunState) -> dict[str, float]:
     """For the heaviest member's first fold, on that fold's dev rows."""
-    ending = Ending(state)
-    if state.budget.left < ending.importance_seconds + 0.8 * ending.closing_seconds:
+    ending = state.ending
+    if state.clock.left < ending.importance_seconds + 0.8 * ending.closing_seconds:
         return {}
-    trial, split = state.bench.evidence.trial(state.history.champion.lead), state.bench.split
+    trial, split = state.cv.oof.trial(state.history.champion.lead), state.cv.split
     slots = split.folds(adapted=trial.recipe.adapted)[0].slots
     sample = state.dataset.sample.take(split.scored[slots[slots >= split.slots["dev"].start]][:MAX_IMPORTANCE_ROWS])
     with _as_a_worker(state):

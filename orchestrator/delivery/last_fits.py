@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ngauto.budget.ending import Ending
 from ngauto.record.events import Trial
 from ngauto.session.state import RunState
 from ngauto.utils.arrays import NO_ROWS
@@ -17,17 +16,17 @@ Refits = list[tuple[Trial, "Future[Any]"]]
 
 
 def start_refits(state: RunState) -> Refits:
-    parts, bench = state.setup.parts, state.bench
+    parts, cv = state.setup.parts, state.cv
     scored = NO_ROWS if parts.test_is_carved else parts.test
 
     def submit(trial: Trial, repeat: int) -> "Future[Any]":
-        as_deployment, settled = np.ones(len(scored), dtype=bool), bench.costs.settled(trial)
-        task = FitTask(trial.recipe, bench.split.final_fold, scored, as_deployment, settled, repeat=repeat)
+        as_deployment, settled = np.ones(len(scored), dtype=bool), cv.costs.settled(trial)
+        task = FitTask(trial.recipe, cv.split.final_fold, scored, as_deployment, settled, repeat=repeat)
         return state.pool.submit(task, Limits(state.setup.config.run.trial_timeout or math.inf, state.worker_memory))
 
     chosen = _affordable(state) if state.setup.config.run.refit else []
     turns = [(trial, 0) for trial in chosen]
-    turns += [(trial, repeat) for trial in chosen for repeat in range(1, Ending(state).repeats(trial))]
+    turns += [(trial, repeat) for trial in chosen for repeat in range(1, state.ending.seeds(trial))]
     return [(trial, submit(trial, repeat)) for trial, repeat in turns]
 
 
@@ -43,13 +42,13 @@ def collect_refits(state: RunState, refits: Refits) -> dict[str, list[FitResult]
 
 
 def _time_left(state: RunState) -> float:
-    return state.budget.left - 0.6 * Ending(state).closing_seconds
+    return state.clock.left - 0.6 * state.ending.closing_seconds
 
 
 def _affordable(state: RunState) -> list[Trial]:
     """The heaviest members that may end in time, longest first. Trying one that does not costs nothing."""
-    costs, champion, left, chosen = state.bench.costs, state.history.champion, _time_left(state), list[Trial]()
-    for trial in map(state.bench.evidence.trial, sorted(champion.recipes, key=champion.share, reverse=True)):
+    costs, champion, left, chosen = state.cv.costs, state.history.champion, _time_left(state), list[Trial]()
+    for trial in map(state.cv.oof.trial, sorted(champion.recipes, key=champion.share, reverse=True)):
         if costs.refit(trial) < 1.3 * left and sum(map(costs.refit, [*chosen, trial])) < 1.15 * left * state.workers:
             chosen.append(trial)
     return sorted(chosen, key=costs.refit, reverse=True)

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -52,20 +51,20 @@ def publish_champion(state: RunState, refitted: Mapping[str, list[bytes]] | None
     """Each member is its refitted models where there are any, and else its fold models."""
     champion, parts, folder = state.history.champion, [], state.folder.path
     for member in champion.members:
-        trial, final = state.bench.evidence.trial(member.recipe), (refitted or {}).get(member.recipe.key)
+        trial, final = state.cv.oof.trial(member.recipe), (refitted or {}).get(member.recipe.key)
         files = [store_model(folder, model) for model in final or ()]
         part = Part(
             recipe=member.recipe,
-            settled=state.bench.costs.settled(trial),
+            settled=state.cv.costs.settled(trial),
             weight=member.weight,
             calibration=trial.calibration,
             files=tuple(files or (path.name for path in state.store.model_files(trial))),
         )
         parts.append(part)
-    setup = replace(state.setup, dataset=state.dataset)
+    setup = state.setup
     manifest = manifest_for(setup, folder, parts, setup.metric.threshold_in_use(champion.threshold))
     manifest.publish(folder)
-    state.prune(manifest.files)
+    state.free_disk(manifest.files)
     return manifest
 
 
@@ -76,6 +75,6 @@ def keep_tidy(state: RunState) -> None:
     members = [(one.recipe, one.weight) for one in champion.members]
     same = published and [(part.recipe, part.weight) for part in published.parts] == members
     if published and same and champion.threshold in (None, published.threshold):
-        state.prune(published.files)
+        state.free_disk(published.files)
     else:
         publish_champion(state)

@@ -25,7 +25,7 @@ def open_test(
     """None where the test rows cannot give the metric, as when they hold one class."""
     metric, history, classes = state.setup.metric, state.history, state.dataset.target.classes
     truth = truth_of(state.dataset, state.setup.parts.test, TEST_PERIOD)
-    constant = state.bench.evidence.constant(truth)
+    constant = state.cv.oof.constant(truth)
     if classes and (truth.y < 0).any():  # a class that only the test file has is always missed
         truth, classes = (
             Truth(np.where(truth.y < 0, len(classes), truth.y), truth.weight, truth.block),

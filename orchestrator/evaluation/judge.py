@@ -34,7 +34,7 @@ class Verdict:
 
 
 def judge_trials(
-    evidence: OutOfFoldPredictions,
+    oof: OutOfFoldPredictions,
     champion: Champion,
     subject: Recipe,
     trials: Sequence[Trial],
@@ -42,17 +42,17 @@ def judge_trials(
     blends: bool = False,
 ) -> Verdict:
     """Each trial competes alone, and in the place of the blend's member that it descends from."""
-    stored, standing, entries = evidence.stored(), evidence.estimate(champion), []
+    stored, standing, entries = oof.stored(), oof.estimate(champion), []
     in_champion = {recipe.key for recipe in champion.recipes}
-    for trial in filter(evidence.store.has_scores, trials):
+    for trial in filter(oof.store.has_scores, trials):
         kin = [recipe for recipe in (subject, *champion.recipes) if recipe.family == trial.recipe.family]
         candidates = [Champion.of(trial.recipe)]
         if kin and champion != Champion.of(champion.lead).but(threshold=champion.threshold, optimism=champion.optimism):
             candidates += [] if trial.recipe.key in in_champion else [champion.swapped(kin[0], trial.recipe)]
         for candidate in candidates:
             retuned = _retuned(candidate, champion, stored)
-            entries.append((trial, retuned, standing - evidence.estimate(retuned)))
-    deliverable = [place for place, entry in enumerate(entries) if evidence.store.has_models(entry[0])]
+            entries.append((trial, retuned, standing - oof.estimate(retuned)))
+    deliverable = [place for place, entry in enumerate(entries) if oof.store.has_models(entry[0])]
     if not deliverable:
         return Verdict(champion)
     gains, verdicts = [entry[2] for entry in entries], []
@@ -72,26 +72,24 @@ def judge_trials(
     return max(verdicts, key=lambda verdict: (verdict.accepted, verdict.expected))
 
 
-def judge_combination(
-    evidence: OutOfFoldPredictions, champion: Champion, proposal: Combine, flattered: float
-) -> Verdict:
+def judge_combination(oof: OutOfFoldPredictions, champion: Champion, proposal: Combine, flattered: float) -> Verdict:
     """What fitting on dev adds to the score is measured by fitting on three quarters of dev and scoring the fourth.
 
     `flattered` is what earlier choices have added to the champion's.
     """
-    metric, whole = evidence.metric, evidence.stored()
+    metric, whole = oof.metric, oof.stored()
 
     def combined(stored: Predictions) -> Champion:
         return _retuned(proposal.combine(stored), champion, stored)
 
     candidate = combined(whole)
-    standing, apparent = evidence.estimate(champion), evidence.estimate(candidate)
+    standing, apparent = oof.estimate(champion), oof.estimate(candidate)
     gain = standing - apparent
     expected, extra, part = gain.value, 0.0, whole.truth.block % PARTS
     if gain.value > 0 and np.ptp(part):
         crossed, thresholds = np.zeros_like(whole.scores(candidate)), np.zeros((len(part), 1))
         for number in np.unique(part):
-            other = combined(evidence.stored(rows=part != number))
+            other = combined(oof.stored(rows=part != number))
             crossed[part == number] = whole.scores(other)[part == number]
             thresholds[part == number] = metric.threshold_in_use(other.threshold)
         # Three quarters of the rows overfit more than all of them do.

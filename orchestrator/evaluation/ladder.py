@@ -3,10 +3,11 @@
 from ngauto.data.split import Rung
 from ngauto.diagnosis.gaps import Diagnosis, GapName
 from ngauto.diagnosis.ladder import Ladder, diagnose
+from ngauto.evaluation.cross_validation import CrossValidation
 from ngauto.metrics.estimate import Estimate
 from ngauto.recipe import Champion
 from ngauto.record.events import Trial
-from ngauto.session.state import Bench, RunState
+from ngauto.session.state import RunState
 
 
 def current_diagnosis(state: RunState) -> Diagnosis:
@@ -23,13 +24,13 @@ def diagnose_champion(
 ) -> Diagnosis:
     history = state.history
     return diagnose_candidate(
-        state, state.bench, history.champion, state.searched(), history.inherited_optimism, test, points_to
+        state, state.cv, history.champion, state.history.searched(), history.inherited_optimism, test, points_to
     )
 
 
 def diagnose_candidate(
     state: RunState,
-    bench: Bench,
+    cv: CrossValidation,
     champion: Champion,
     searched: list[Trial],
     inherited: float,
@@ -37,11 +38,11 @@ def diagnose_candidate(
     points_to: tuple[GapName, str] | None = None,
 ) -> Diagnosis:
     chosen = searched if champion != state.history.start.champion else []
-    ladder = ladder_of(state, bench, champion, chosen, inherited, test)
+    ladder = ladder_of(state, cv, champion, chosen, inherited, test)
     points_to = points_to or next(
         (probe.points_to for probe in reversed(state.history.probes) if probe.points_to), None
     )
-    return diagnose(ladder, state.setup.metric, _thresholds(state), bench.split.sizes, points_to)
+    return diagnose(ladder, state.setup.metric, _thresholds(state), cv.split.sizes, points_to)
 
 
 def held_out_rung(state: RunState) -> Rung:
@@ -50,17 +51,17 @@ def held_out_rung(state: RunState) -> Rung:
 
 def ladder_of(
     state: RunState,
-    bench: Bench,
+    cv: CrossValidation,
     champion: Champion,
     chosen_from: list[Trial],
     inherited: float,
     test: Estimate | None = None,
 ) -> Ladder:
-    evidence = bench.evidence
+    oof = cv.oof
     probes = [
         t
         for t in state.history.trials.values()
-        if t.round == 0 and t.version == evidence.version and state.store.has_scores(t)
+        if t.round == 0 and t.version == oof.version and state.store.has_scores(t)
     ]
     best = (
         min(probes, key=lambda trial: (trial.loss, trial.key), default=None)
@@ -69,12 +70,12 @@ def ladder_of(
     )
     return Ladder(
         human=state.setup.human,
-        train=evidence.estimate(champion, "train"),
-        train_dev=evidence.estimate(champion, "train_dev") if state.setup.parts.two_distributions else None,
-        dev=evidence.estimate(champion),
-        optimism=evidence.optimism(champion, chosen_from, inherited),
+        train=oof.estimate(champion, "train"),
+        train_dev=oof.estimate(champion, "train_dev") if state.setup.parts.two_distributions else None,
+        dev=oof.estimate(champion),
+        optimism=oof.optimism(champion, chosen_from, inherited),
         test=test,
-        best_known=evidence.estimate(Champion.of(best.recipe), held_out_rung(state)) if best else None,
+        best_known=oof.estimate(Champion.of(best.recipe), held_out_rung(state)) if best else None,
         unlabelled=state.dataset.unlabelled is not None,
     )
 

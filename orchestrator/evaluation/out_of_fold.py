@@ -1,5 +1,7 @@
 """What stored predictions say about any champion on one split. Nothing here fits a model."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ngauto.data.split import Rung, Split
@@ -11,22 +13,21 @@ from ngauto.metrics.estimate import Estimate, Truth
 from ngauto.metrics.scores import from_probabilities
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Trial
-from ngauto.record.history import History
 from ngauto.remedy import Predictions
 from ngauto.utils.arrays import Array, Scores
 
 
 class OutOfFoldPredictions:
-    def __init__(self, split: Split, metric: Metric, store: Store, history: History) -> None:
-        self.split, self.metric, self.store, self._trials = split, metric, store, history.trials
+    def __init__(self, split: Split, metric: Metric, store: Store, trials: Mapping[str, Trial]) -> None:
+        self.split, self.metric, self.store, self.trials = split, metric, store, trials
         self.version = split.plan.version
         self._own: dict[str, Estimate] = {}
 
     def find(self, recipe: Recipe) -> Trial | None:
-        return self._trials.get(f"{self.version}-{recipe.key}")
+        return self.trials.get(f"{self.version}-{recipe.key}")
 
     def trial(self, recipe: Recipe) -> Trial:
-        return self._trials[f"{self.version}-{recipe.key}"]
+        return self.trials[f"{self.version}-{recipe.key}"]
 
     def stored(self, rung: Rung = "dev", rows: Array | None = None) -> Predictions:
         part, truth = self.split.slots[rung], self.split.truth(rung)

@@ -55,7 +55,7 @@ class Store:
         for path in self.model_files(trial):
             path.unlink(missing_ok=True)
 
-    def prune(self, ranked: Sequence[Trial], needed: Iterable[Trial], published: set[str]) -> None:
+    def clean(self, ranked: Sequence[Trial], needed: Iterable[Trial], published: set[str]) -> None:
         """Keeps what is needed, the best trials while there is room, and the files of the published model."""
         with_models = {trial.key for trial in needed}
         with_scores, families, room = set(with_models), Counter[str](), MODEL_BYTES

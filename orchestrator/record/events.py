@@ -56,7 +56,7 @@ class Trial(Event):
     recipe: Recipe
     version: str  # of the split
     round: int  # 0 outside any round
-    status: Literal["done", "dropped", "failed"]  # dropped: its first folds were clearly worse than a rival's
+    status: Literal["done", "pruned", "failed"]
     loss: float | None = None  # on dev; lower is better, whatever the metric
     train: float | None = None  # this and dev are in the metric's own units
     dev: float | None = None

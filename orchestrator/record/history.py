@@ -1,5 +1,7 @@
 """A run's state: the replay of its log."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ngauto.data.split_plan import SplitPlan, SplitSizes
@@ -101,7 +103,18 @@ class History:
     def tried_in(self, past: Round) -> list[Recipe]:
         return [self.trials[key].recipe for key in past.tried]
 
+    def searched(self) -> list[Trial]:
+        """The trials on the current split that competed to be champion, best first."""
+        keys = {key for past in self.rounds for key in past.tried}
+        members = self.champion.recipes
+        return ranked(trial for trial in self.settled_trials() if trial.key in keys or trial.recipe in members)
+
     def settled_trials(self) -> list[Trial]:
         """On the current split, without those of an unfinished round: a resumed round starts from what it first did."""
         version, rounds = self.plan.version, len(self.rounds)
         return [trial for trial in self.trials.values() if trial.version == version and trial.round <= rounds]
+
+
+def ranked(trials: Iterable[Trial]) -> list[Trial]:
+    """By dev loss, best first, with failures last."""
+    return sorted(trials, key=lambda trial: (math.inf if trial.loss is None else trial.loss, trial.key))

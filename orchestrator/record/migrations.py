@@ -11,4 +11,6 @@ def upgraded(event: Json) -> Json:
         event["leaky_columns"] = event.pop("giveaways")
     if "champion" in event:
         event["champion"]["threshold"] = event["champion"].pop("cut")
+    if event.get("status") == "dropped":
+        event["status"] = "pruned"
     return event

@@ -33,7 +33,7 @@ def finish(state: RunState, stop: Stop) -> Finished:
     history, champion, setup = state.history, state.history.champion, state.setup
     shares_a_gpu = bool(history.planned and history.planned.one_at_a_time)
     refits = [] if shares_a_gpu else start_refits(state)
-    trials = {trial.key: trial for trial in (*map(state.bench.evidence.trial, champion.recipes), history.start_trial)}
+    trials = {trial.key: trial for trial in (*map(state.cv.oof.trial, champion.recipes), history.start_trial)}
     by_folds = {key: test_scores(state, trial) for key, trial in trials.items() if len(setup.parts.test)}
     errors, importance = _error_analysis(state), column_importance(state)
     refitted = collect_refits(state, start_refits(state) if shares_a_gpu else refits)
@@ -79,7 +79,7 @@ def _open_test(
         return None
     weighted = []
     for member in state.history.champion.members:
-        trial = state.bench.evidence.trial(member.recipe)
+        trial = state.cv.oof.trial(member.recipe)
         final = [result.scores for result in refitted.get(member.recipe.key, []) if result.scores is not None]
         weighted.append(
             member.weight * (calibrated(np.mean(final, axis=0), trial.calibration) if final else by_folds[trial.key])
@@ -92,7 +92,7 @@ def _open_test(
 
 def _error_analysis(state: RunState) -> ErrorAnalysis:
     dataset, champion, metric = state.dataset, state.history.champion, state.setup.metric
-    rows, stored = state.bench.split.rows("dev"), state.bench.evidence.stored()
+    rows, stored = state.cv.split.rows("dev"), state.cv.oof.stored()
 
     def place(position: int) -> tuple[str, int]:
         origin = int(dataset.origin[rows[position]])

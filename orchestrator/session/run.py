@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 import optuna
 from threadpoolctl import threadpool_limits
 
-from ngauto.budget.clock import Budget
-from ngauto.budget.ending import Ending
+from ngauto.budget.clock import Clock
 from ngauto.delivery.manifest import NAME, library_versions, version_clash
 from ngauto.errors import InputError, RunError
 from ngauto.loop import Policy, decide, improve
@@ -35,7 +34,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def opened_state(
-    setup: Setup, folder: RunFolder, pool: Pool, budget: Budget, listener: Listener, *, fresh: bool = False
+    setup: Setup, folder: RunFolder, pool: Pool, clock: Clock, listener: Listener, *, fresh: bool = False
 ) -> Iterator[RunState]:
     with folder.locked(), _as_coordinator():
         try:
@@ -50,8 +49,8 @@ def opened_state(
             elif history.sessions:  # it never got as far as a model, so there is nothing to keep
                 folder.log.unlink()
                 history = History()
-            budget.earlier = history.spent
-            state = RunState(setup, folder, history, pool, budget, listener)
+            clock.earlier = history.spent
+            state = RunState(setup, folder, history, pool, clock, listener)
             del setup  # and with it the rows as read: the lab maps the workers' copy
             yield state
         except OSError as error:
@@ -121,7 +120,7 @@ def run_to_the_end(state: RunState, policy: Policy = decide) -> Audit:
             reserve.take_in(batches)
             stop = improve(state, reserve, policy)
             probe_if_due(state, closing=True)
-            state.bench.evaluator.give_up()  # what it ran ahead for rounds that never came
+            state.cv.runner.give_up()  # what it ran ahead for rounds that never came
             state.record(finish(state, stop))
         except BaseException:  # a run that fails or is stopped leaves a report of how far it came
             with suppress(OSError):
@@ -143,7 +142,7 @@ def _may_go_further(state: RunState, new_rows: bool) -> bool:
     raised = any(old is not None and (new is None or new > old) for old, new in limits)
     goal = [(before["goal"][key], now["goal"][key]) for key in ("human_level", "thresholds")]
     new_reason = new_rows or before["remedies"] != now["remedies"] or any(old != new for old, new in goal)
-    has_time = state.budget.left > 2 * Ending(state).closing_seconds + 0.05 * state.budget.seconds
+    has_time = state.clock.left > 2 * state.ending.closing_seconds + 0.05 * state.clock.budget
     return has_time and (new_reason or (raised and state.history.finished.outcome != "closed"))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from ngauto.budget.schedule import Room
+from ngauto.evaluation.trial_runner import Prune
 from ngauto.recipe import Recipe
 from ngauto.record.events import Chosen, Trial
 from ngauto.remedy import Fit
@@ -26,8 +26,14 @@ ATTEMPTS = 30
 
 class Search:
     def __init__(self, state: RunState, study: optuna.Study, chosen: Chosen, proposal: Fit) -> None:
-        self.state, self.study, self.chosen, self.space, self.room = state, study, chosen, Space(proposal), Room(state)
-        self.earlier = state.searched()
+        self.state, self.study, self.chosen, self.space, self.room = (
+            state,
+            study,
+            chosen,
+            Space(proposal),
+            state.round_budget(),
+        )
+        self.earlier = state.history.searched()
         self.asked = {trial.recipe.key for trial in self.earlier}
         self.known = [trial for trial in self.earlier if self.space.holds(trial.recipe)][:MAX_REMEMBERED]
         self.told: list[Trial] = []
@@ -37,29 +43,21 @@ class Search:
         self.queue = deque(recipe for recipe in everything or proposal.starts if recipe.key not in self.asked)
         self.runs_all_starts = self.enumerated or (proposal.brief and bool(self.queue))
         usual = max(min(TRIALS * 2**chosen.effort, MAX_TRIALS), 3 * state.workers)
-        self.most = min(len(self.queue) if self.runs_all_starts else usual, self.room.trials_for_a_search)
-        if not state.budget.counted:  # otherwise the same trials are asked for again anyway
-            begun = [trial.recipe for trial in state.history.trials.values() if trial.round == chosen.number]
-            self.queue.extendleft(filter(self.space.holds, reversed(begun)))
-        length = max(
-            proposal.time_share * state.budget.seconds,
-            1.2 * state.bench.costs.wall(chosen.subject) * (1 + 1.5 * self.room.slow),
-        )
-        self.ends = math.inf if state.budget.counted else state.budget.spent + length
+        self.most = min(len(self.queue) if self.runs_all_starts else usual, self.room.trials_for_a_study)
+        self.queue.extendleft(filter(self.space.holds, reversed(state.cv.runner.interrupted_trials(chosen.number))))
+        self.ends = self.room.round_deadline(proposal.time_share, chosen.subject)
 
     def run(self, next_up: Iterable[Recipe]) -> list[Trial]:
-        state, evaluator, spare_work = self.state, self.state.bench.evaluator, deque(next_up)
-        evaluator.keep_ahead([*self.queue, *spare_work])
+        runner, spare_work = self.state.cv.runner, deque(next_up)
+        runner.keep_ahead([*self.queue, *spare_work])
         self.study.add_trials(self._as_frozen(trial) for trial in self.known)
         while True:
-            while evaluator.has_room and self._wants_more and (recipe := self._ask()):
-                evaluator.start(
-                    recipe, self.chosen.number, state.limits(recipe), self.room.deadline, self._rival(recipe)
-                )
+            while runner.has_room and self._wants_more and (recipe := self._ask()):
+                runner.start(recipe, self.chosen.number, self.room.deadline, self._pruner(recipe))
             self._run_ahead(spare_work)
-            if evaluator.idle:
+            if runner.idle:
                 break
-            for trial in evaluator.finished(self.room.deadline + self.room.grace):
+            for trial in runner.finished(self.room.deadline + self.room.slack):
                 self._tell(trial)
         for key in self.tickets.keys() - {trial.recipe.key for trial in self.told}:
             self.study.tell(self.tickets[key], state=TrialState.FAIL)
@@ -75,11 +73,11 @@ class Search:
 
     def _run_ahead(self, recipes: deque[Recipe]) -> None:
         """Once this round has nothing more to start, the workers that it leaves idle begin on the next."""
-        state, room, evaluator = self.state, self.room, self.state.bench.evaluator
-        while recipes and evaluator.has_room and evaluator.would_idle:
+        room, runner = self.room, self.state.cv.runner
+        while recipes and runner.has_room and runner.would_idle:
             recipe = recipes[0]
-            wanted = recipe.key not in self.asked and room.has_time_for(recipe)
-            if not (wanted and evaluator.run_ahead(recipe, state.limits(recipe), room.deadline, self._rival(recipe))):
+            wanted = recipe.key not in self.asked and room.allows_trial(recipe)
+            if not (wanted and runner.run_ahead(recipe, room.deadline, self._pruner(recipe))):
                 recipes.popleft()
 
     def _ask(self) -> Recipe | None:
@@ -123,9 +121,9 @@ class Search:
 
     def _in_time(self, recipe: Recipe | None) -> bool:
         """A round's first trials always run. Later ones must end about when the round should."""
-        wall = self.state.bench.costs.wall(recipe) if recipe else 0.0
-        in_round = not self.tickets or self.state.budget.spent + 0.6 * wall < self.ends
-        return in_round and (self.room.has_time_for(recipe) if recipe else self.room.in_time(0))
+        wall = self.state.cv.costs.wall(recipe) if recipe else 0.0
+        in_round = not self.tickets or self.state.clock.spent + 0.6 * wall < self.ends
+        return in_round and (self.room.allows_trial(recipe) if recipe else self.room.allows(0))
 
     def _take(self, recipe: Recipe, ticket: optuna.Trial | None) -> Recipe:
         if ticket is None:
@@ -134,11 +132,15 @@ class Search:
             ticket = self.study.ask(distributions)
         self.asked.add(recipe.key)
         self.tickets[recipe.key] = ticket
-        wall = self.state.bench.costs.wall(recipe)
+        wall = self.state.cv.costs.wall(recipe)
         # While a long first trial holds the round open, short ones may fill the other workers.
         if len(self.tickets) == 1:
-            self.ends = max(self.ends, self.state.budget.spent + wall)
+            self.ends = max(self.ends, self.state.clock.spent + wall)
         return recipe
+
+    def _pruner(self, recipe: Recipe) -> Prune | None:
+        rival = self._rival(recipe)
+        return rival and (lambda folds: (rival.loss or 0) + behind if (behind := folds.behind(rival)) else None)
 
     def _rival(self, recipe: Recipe) -> Trial | None:
         peers = [
@@ -150,7 +152,7 @@ class Search:
 
     def _tell(self, trial: Trial) -> None:
         ticket = self.tickets[trial.recipe.key]
-        if trial.status == "dropped":
+        if trial.status == "pruned":
             ticket.report(trial.loss or 0.0, 0)
             self.study.tell(ticket, state=TrialState.PRUNED)
         else:  # TPE ignores failed trials, so a failure is told as the worst value there is

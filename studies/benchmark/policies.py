@@ -49,9 +49,7 @@ def random_order(state, diagnosis):
     def rank(offer, diagnosis, history):
         past = [one for one in history.rounds if one.remedy == offer.remedy]
         gained = sum(min(relative_gain(one, history), 0.1) for one in past)
-        return (
-            random.uniform(0.5, 1.5) * (0.02 + gained) / (state.budget.seconds / 20 + sum(one.seconds for one in past))
-        )
+        return random.uniform(0.5, 1.5) * (0.02 + gained) / (state.clock.budget / 20 + sum(one.seconds for one in past))
 
     blind = blindfolded(diagnosis, random)
     return choose(*gather(state, blind), blind, state.history, rank)

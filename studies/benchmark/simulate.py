@@ -75,7 +75,7 @@ def true_rungs(world, state, rows, repeats):
 
 def true_loss(state, champion, fresh):
     """The mean over folds, as dev error is."""
-    trials = [state.bench.evidence.trial(recipe) for recipe in champion.recipes]
+    trials = [state.cv.oof.trial(recipe) for recipe in champion.recipes]
     losses = []
     for fold in range(min(trial.fits for trial in trials)):
         models = [storage.loads(state.store.model_files(trial)[fold].read_bytes()) for trial in trials]
@@ -174,7 +174,7 @@ def luck_of_dev(world, state, fresh):
     calibration = fit_calibration(truth_of(fresh), model.scores(fresh.rows)) if state.dataset.target.classes else None
     on_fresh, on_dev = (
         state.setup.metric.loss(truth_of(sample), calibrated(model.scores(sample.rows), calibration))
-        for sample in (fresh, state.dataset.sample.take(state.bench.split.rows("dev")))
+        for sample in (fresh, state.dataset.sample.take(state.cv.split.rows("dev")))
     )
     return on_fresh - on_dev
 

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 from suite import Task
 
-from ngauto.budget.clock import Budget
+from ngauto.budget.clock import start_clock
 from ngauto.config import load_config
 from ngauto.record.folder import RunFolder
 from ngauto.session.run import opened_state
@@ -143,7 +142,7 @@ def _pool():
 def state_for(config, listener=lambda *_: None):
     """A run in a scratch folder, on workers that stay warm from one run to the next."""
     setup = prepare(load_config(config), REMEDIES)
-    budget = Budget(setup.config.run.budget, setup.config.run.max_trials, time.monotonic())
+    budget = start_clock(setup.config.run.budget, setup.config.run.max_trials)
     with (
         tempfile.TemporaryDirectory() as folder,
         opened_state(setup, RunFolder(Path(folder)), _pool(), budget, listener) as state,

@@ -27,7 +27,7 @@ def submitted(state, monkeypatch):
 def ahead_of_time(state, folds):
     recipe = state.history.champion.lead.changed({"lambda": 30.0})
     for _ in range(folds):
-        assert state.bench.evaluator.run_ahead(recipe, state.limits(recipe), math.inf, None)
+        assert state.cv.runner.run_ahead(recipe, math.inf, None)
     return recipe
 
 
@@ -35,10 +35,10 @@ def ahead_of_time(state, folds):
 def test_it_is_recorded_only_once_asked_for_and_is_not_fitted_twice(state, submitted, folds):
     recipe = ahead_of_time(state, folds)
     wait(submitted)
-    assert state.bench.evaluator.finished(math.inf) == []
-    assert state.bench.evidence.find(recipe) is None
-    state.measure(state.bench, [recipe], 7, math.inf)
-    trial = state.bench.evidence.trial(recipe)
+    assert state.cv.runner.finished(math.inf) == []
+    assert state.cv.oof.find(recipe) is None
+    state.cv.run([recipe], 7, math.inf)
+    trial = state.cv.oof.trial(recipe)
     assert (trial.status, trial.round, trial.fits, len(submitted)) == ("done", 7, 5, 5)
 
 
@@ -46,15 +46,15 @@ def test_a_long_fit_that_is_no_longer_wanted_is_cancelled(state, monkeypatch):
     wanted, stale = (state.history.champion.lead.changed({"lambda": value}) for value in (3.0, 30.0))
     futures = {wanted.key: Future(), stale.key: Future()}
     monkeypatch.setattr(state.pool, "submit", lambda task, limits: futures[task.recipe.key])
-    monkeypatch.setattr(state.bench.costs, "fit", lambda recipe: 10.0)
+    monkeypatch.setattr(state.cv.costs, "fit", lambda recipe: 10.0)
     for recipe in (wanted, stale):
-        state.bench.evaluator.run_ahead(recipe, state.limits(recipe), math.inf, None)
-    state.bench.evaluator.keep_ahead([wanted])
+        state.cv.runner.run_ahead(recipe, math.inf, None)
+    state.cv.runner.keep_ahead([wanted])
     assert [future.cancelled() for future in futures.values()] == [False, True]
 
 
 def test_what_was_given_up_is_fitted_again(state):
     recipe = ahead_of_time(state, 5)
     state.pool.abandon(patience=30)
-    state.measure(state.bench, [recipe], 1, math.inf)
-    assert state.bench.evidence.trial(recipe).status == "done"
+    state.cv.run([recipe], 1, math.inf)
+    assert state.cv.oof.trial(recipe).status == "done"

@@ -29,7 +29,7 @@ def test_each_proposal_is_explained_repeatable_and_can_be_fitted(runner, family)
         measure_start(state)
         general, split, files = (
             situation_of(state, state.history.diagnosis),
-            state.bench.split,
+            state.cv.split,
             set(runner.output.rglob("*")),
         )
         for remedy in REMEDIES.values():
@@ -38,7 +38,7 @@ def test_each_proposal_is_explained_repeatable_and_can_be_fitted(runner, family)
             assert isinstance(proposal, Fit | Combine | Resplit | Decline)
             assert proposal.reason
             if isinstance(proposal, Combine):
-                assert proposal.combine(state.bench.evidence.stored()).members
+                assert proposal.combine(state.cv.oof.stored()).members
             if isinstance(proposal, Fit):
                 assert proposal == remedy.propose(situation)
                 space = Space(proposal)
