@@ -13,6 +13,7 @@ from ngauto.diagnosis.shift import MAX_ROWS, explain_shift, moved_columns
 from ngauto.diagnosis.shift import unlabelled_shift as shift_without_labels
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Truth
+from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Index, Scores
 
 
@@ -25,7 +26,12 @@ class HeldOut(NamedTuple):
 
 
 def dev_errors(
-    dataset: Dataset, dev: HeldOut, metric: Metric, threshold: float, reserve_sources: Sequence[str]
+    dataset: Dataset,
+    dev: HeldOut,
+    metric: Metric,
+    threshold: float,
+    reserve_sources: Sequence[str],
+    recipes: Sequence[Recipe],
 ) -> ErrorAnalysis:
     """Finds where a model goes wrong on the dev rows. `reserve_sources` names each batch of reserve rows."""
 
