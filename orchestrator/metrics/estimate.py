@@ -8,6 +8,7 @@ wherever they share rows, and a bootstrap over blocks is one small matrix produc
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaincinv, stdtrit
 
 from ngauto.utils.arrays import Array, Index
@@ -19,15 +20,19 @@ TRAINING_LUCK = 1.2  # one run cannot measure it; this brings coverage near 95% 
 
 @dataclass(frozen=True)
 class Truth:
+    """What predictions are scored against."""
+
     y: Array
     weight: Array
-    block: Index
+    block: Index  # each row's resampling block, from 0 to BLOCKS - 1
+    table: pd.DataFrame | None = None  # the rows' columns, where the user's metric reads them
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array) -> "Truth":
-        return Truth(self.y[rows], self.weight[rows], self.block[rows])
+        table = None if self.table is None else self.table.iloc[rows]
+        return Truth(self.y[rows], self.weight[rows], self.block[rows], table)
 
 
 @dataclass(frozen=True)

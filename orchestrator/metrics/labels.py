@@ -10,11 +10,14 @@ from ngauto.metrics.estimate import BLOCKS, Truth
 from ngauto.metrics.scores import labels
 from ngauto.utils.arrays import Array, Scores
 
+NO_WEIGHT = 1e-9  # what rounding may leave of a sum of weights, once all of them are taken away
+TIE = 1e-12  # losses that differ by less are equal but for rounding
+
 
 class LabelMetric(SummedMetric):
     @abstractmethod
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
-        """Each argument has a column per class."""
+        """The loss, from the weights of the true positives, the true labels and the predicted labels by class."""
 
     def sums(self, truth: Truth, scores: Scores, threshold: float) -> Array:
         classes, chosen = max(scores.shape[1], 2), labels(scores, threshold)
@@ -29,10 +32,11 @@ class LabelMetric(SummedMetric):
         return self.from_counts(sums[:, 0], sums[:, 1], sums[:, 2])
 
     def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
+        """What `best_threshold` minimises."""
         return self.from_counts(hits, true, predicted)
 
     def best_threshold(self, truth: Truth, scores: Scores) -> float:
-        """Tries every cut that lies midway between two rows' scores."""
+        """Tries every threshold midway between two rows' scores. Of equal ones, gives that nearest the default."""
         distinct, place = np.unique(scores[:, 0], return_inverse=True)
         thresholds = np.concatenate([distinct[:1] - 1, (distinct[1:] + distinct[:-1]) / 2, distinct[-1:] + 1])
         by_class = [np.bincount(place, truth.weight * (truth.y == label), len(distinct)) for label in (0, 1)]
@@ -42,7 +46,7 @@ class LabelMetric(SummedMetric):
         with np.errstate(all="ignore"):
             losses = self.at_each_threshold(hits, true, np.column_stack([below.sum(axis=1), above.sum(axis=1)]))
         losses = np.nan_to_num(losses, nan=np.inf)
-        tied = thresholds[losses <= losses.min() + 1e-12]
+        tied = thresholds[losses <= losses.min() + TIE]
         return float(tied[np.abs(tied - self.default_threshold).argmin()])
 
 
@@ -59,17 +63,43 @@ class Error(LabelMetric):
 
 class BalancedError(LabelMetric):
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
-        return 1 - _mean_over_present(hits / true, true > 1e-9)
+        return 1 - _mean_over_present(hits / true, true > NO_WEIGHT)
 
 
-class F1(LabelMetric):
-    """Of the positive class where there are two, and else the mean over classes."""
+@dataclass(frozen=True, kw_only=True)
+class ClassScore(LabelMetric):
+    """F1, precision, recall or the Jaccard index, with scikit-learn's ways to average over classes.
+
+    With no `average` it is the positive class's where there are two classes, and else the macro average.
+    """
+
+    kind: str
+    average: str | None = None
 
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
-        per_class = 2 * hits / (true + predicted)
-        if true.shape[1] == 2:
-            return np.where(true[:, 1] > 1e-9, 1 - per_class[:, 1], np.nan)
-        return 1 - _mean_over_present(per_class, true + predicted > 1e-9)
+        if self.average == "micro":
+            hits, true, predicted = (counts.sum(axis=1, keepdims=True) for counts in (hits, true, predicted))
+        out_of = {"f1": (true + predicted) / 2, "precision": predicted, "recall": true}.get(
+            self.kind, true + predicted - hits
+        )
+        per_class = np.where(out_of > NO_WEIGHT, hits / out_of, 0)
+        if self.average is None and true.shape[1] == 2:
+            return np.where(true[:, 1] > NO_WEIGHT, 1 - per_class[:, 1], np.nan)
+        if self.average == "weighted":
+            weighted: Array = (per_class * true).sum(axis=1) / true.sum(axis=1)
+            return 1 - weighted
+        return 1 - _mean_over_present(per_class, true + predicted > NO_WEIGHT)
+
+
+class Matthews(LabelMetric):
+    """One minus Matthews' correlation coefficient."""
+
+    def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
+        total = true.sum(axis=1, keepdims=True)
+        hits, true, predicted = hits / total, true / total, predicted / total
+        covariance = hits.sum(axis=1) - (true * predicted).sum(axis=1)
+        variances = (1 - (true**2).sum(axis=1)) * (1 - (predicted**2).sum(axis=1))
+        return 1 - np.where(variances > NO_WEIGHT**2, covariance / np.sqrt(variances), 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +119,7 @@ class Cost(LabelMetric):
 
 @dataclass(frozen=True, kw_only=True)
 class Recall(LabelMetric):
-    """Recall at the cut that finds most while it keeps the least precision."""
+    """Recall at the lowest threshold whose precision is at least `min_precision`."""
 
     min_precision: float
 
@@ -97,6 +127,6 @@ class Recall(LabelMetric):
         return 1 - hits[:, 1] / true[:, 1]
 
     def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
-        precise = hits[:, 1] >= self.min_precision * predicted[:, 1] - 1e-9
-        # Between cuts of equal recall, the one with fewer alarms.
-        return np.where(precise, self.from_counts(hits, true, predicted) + 1e-6 * predicted[:, 1] / true.sum(axis=1), 2)
+        precise = hits[:, 1] >= self.min_precision * predicted[:, 1] - NO_WEIGHT
+        tie_break = 1e-6 * predicted[:, 1] / true.sum(axis=1)  # of equal recalls, prefer fewer predicted positives
+        return np.where(precise, self.from_counts(hits, true, predicted) + tie_break, np.inf)
