@@ -14,6 +14,7 @@ from ngauto.utils.frozen import Frozen
 # The settings that work around any family, each with the value that turns it off. A user's own step is off when false.
 STEPS: Settings = {
     "rows.share": 1.0,
+    "rows.from_end": False,
     "target.log": False,
     "features.text_encoder": "",
     "features.image_encoder": "",

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -85,6 +86,8 @@ class Fitting:
     threads: int = 1
     stop: Sample | None = None  # validation rows for early stopping, given when the hyperparameter `stop` is true
     deadline: float = math.inf  # on the monotonic clock; a model that trains in rounds or epochs should end by then
+    # Told each epoch's number, training loss and validation loss. It raises to prune the fit.
+    on_epoch: Callable[[int, float | None, float | None], None] | None = None
 
     @property
     def overdue(self) -> bool:

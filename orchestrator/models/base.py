@@ -35,6 +35,7 @@ class Family(ABC):
     helpful_steps: ClassVar[tuple[str, ...]] = ()  # the steps that tend to suit it, which remedies try sooner
     learns_from_one_class: ClassVar[bool] = False
     fixed_columns: ClassVar[str | None] = None  # why a step that changes the columns is of no use to it
+    wraps_user_model: ClassVar[bool] = False  # it gets the target as it is, and its predictions are left as they are
     reads_table: bool = False  # it takes the table as read, so no step may touch the columns
 
     @abstractmethod

@@ -13,7 +13,7 @@ RANKING_SECONDS_PER_COLUMN = 5e-4
 def fit_seconds(recipe: Recipe, family: Family, shape: Shape) -> float:
     """Seconds for one fit on a typical core. The estimate is the same on every machine."""
     after, step_seconds = _through_steps(recipe, shape)
-    if recipe.steps.keys() - {"rows.share"}:
+    if recipe.steps.keys() - {"rows.share", "rows.from_end"}:
         step_seconds += COPY_SECONDS_PER_CELL * after.rows * (after.width + shape.width)
     return family.seconds(recipe.params, after) + step_seconds
 

@@ -19,6 +19,7 @@ from ngauto.utils.arrays import Array, Index, Scores
 # These ways fit the source rows first, and then a second model on the deployment rows.
 TWO_STAGES = ("field", "stacked", "residual", "recalibrated")
 MIN_DEPLOYMENT_ROWS = 10
+MIN_STOP_SHARE = 0.25  # early stopping on fewer of its rows would be too noisy
 CHUNK_ROWS = 20_000
 _PLAIN_LINEAR = Recipe(family="linear", settings={"lambda": 1.0, "degree": 1, "scaling": "standard"})
 # Every fold and every way shares the same first stage. The sample is held so that its id stays its own.
@@ -26,16 +27,23 @@ _source_stages: dict[bytes, tuple[FittedPipeline, Sample]] = {}
 
 
 def rows_used(recipe: Recipe, fold: Fold) -> tuple[Index, Index]:
-    """The rows that the recipe learns from, and those that it may stop on. Deployment rows are too few to thin out."""
+    """The rows that the recipe learns from, and those that it may use for early stopping.
 
-    def first(rows: Index, share: float) -> Index:
+    A fold's rows are in random order, so `rows.share` takes the first of them, or under `rows.from_end` the rest.
+    Deployment rows are too few to thin out, so all of them stay.
+    """
+
+    def thinned(rows: Index, share: float) -> Index:
         if share == 1:
             return rows
         is_deployment = np.isin(rows, fold.deployment)
-        return rows[is_deployment | (np.cumsum(~is_deployment) <= math.ceil(share * np.count_nonzero(~is_deployment)))]
+        rank, count = np.cumsum(~is_deployment), np.count_nonzero(~is_deployment)
+        if recipe.get("rows.from_end"):
+            return rows[is_deployment | (rank > math.ceil((1 - share) * count))]
+        return rows[is_deployment | (rank <= math.ceil(share * count))]
 
     share = recipe.get("rows.share")
-    return first(fold.train, share), first(fold.stop, max(share, 0.25))
+    return thinned(fold.train, share), thinned(fold.stop, max(share, MIN_STOP_SHARE))
 
 
 class FittedRecipe:
