@@ -71,6 +71,7 @@ class Layout(Frozen):
             words=self._hashed(frame, ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]") if self.texts else None,
             characters=self._hashed(frame, ngram_range=(2, 4), analyzer="char") if self.characters else None,
             frame=self._as_read(frame) if self.as_read else None,
+            texts={name: frame[name].fillna("").to_numpy(object) for name in self.texts},
         )
 
     def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:

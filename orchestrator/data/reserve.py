@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ngauto.config import DataConfig
 from ngauto.data import leaks
 from ngauto.data.dataset import RESERVE, Dataset, groups_of, labelled, prints_of, times_of
 from ngauto.data.holdout import Holdout
-from ngauto.data.rows import Sample
+from ngauto.data.rows import Sample, stack_rows
 from ngauto.errors import InputError
 from ngauto.io.tables import read_like
 from ngauto.utils import usercode
@@ -47,13 +46,7 @@ def with_reserve(dataset: Dataset, frame: pd.DataFrame, data: DataConfig) -> Dat
         joined = pd.Series(keys).map(pd.Series(old.unit).groupby(known_keys).first().drop(0, errors="ignore"))
         unit = joined.fillna(pd.Series(unit)).to_numpy(np.int64)
 
-    def stacked(name: str) -> Any:
-        parts = [getattr(old.rows, name), getattr(new, name)]
-        if parts[0] is None:
-            return None
-        return pd.concat(parts, ignore_index=True) if name == "frame" else sparse.vstack(parts, format="csr")
-
-    rows = replace(old.rows, x=x, words=stacked("words"), characters=stacked("characters"), frame=stacked("frame"))
+    rows = stack_rows([old.rows, new])
     weight = frame[data.weight].to_numpy() / dataset.weight_unit if data.weight else np.ones(len(frame))
     time, y = times_of(frame, data), np.append(old.y, frame[dataset.target.name])
     return replace(
