@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ngauto.data.rows import Rows
+from ngauto.features.storable import Storable
 from ngauto.utils.arrays import Array
 
 DIRECTIONS = 8
@@ -14,7 +15,7 @@ POSES = 24  # distinct shifts and turns; each is one sparse matrix product
 
 
 @dataclass(frozen=True)
-class Gradients:
+class Gradients(Storable, kind="image_gradients"):
     """Replaces the pixels by how much edge of each direction lies in each cell of a coarse grid."""
 
     shape: tuple[int, ...]
