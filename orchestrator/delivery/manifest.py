@@ -4,11 +4,12 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from ngauto.data.layout import Layout
 from ngauto.data.target import Target
@@ -16,23 +17,39 @@ from ngauto.errors import InputError
 from ngauto.io.schema import Schema
 from ngauto.metrics.objective import Objective
 from ngauto.recipe import Recipe
-from ngauto.record.events import FORMAT, Calibration
 from ngauto.record.folder import replace_file
+from ngauto.utils.arrays import Array
 from ngauto.utils.frozen import Frozen
 
 NAME = "model.json"
+MODELS = "models"  # the subfolder that holds every file the manifest names
+FORMAT = 2
 # A pickle is not promised to load, or to predict alike, under another minor version of these.
 PICKLED_WITH = ("python", "scikit-learn", "lightgbm")
+
+# What is stored beside the members. A run holds samples of its rows; an export holds only what is derived from them.
+Attachment = Literal[
+    "student",  # a distilled model, which predicts in place of the members
+    "feed",  # each column's distribution in training
+    "train",  # a sample of the training rows, to distil on
+    "test",  # a sample of the test rows with the champion's scores, to verify an ONNX file on
+    "dev",  # a sample of the out-of-fold predictions...
+    "intervals",  # ...and the conformal predictor that is calibrated on them
+    "reference",  # a few training rows...
+    "baseline",  # ...and the background for explanations that is drawn from them
+]
 
 
 class Part(Frozen):
     """One member of the blend. Its score is the mean over its files."""
 
     recipe: Recipe
-    settled: Recipe  # with the length of training that the search found
+    settled: Recipe  # with the number of rounds or epochs that early stopping chose
     weight: float
-    calibration: Calibration | None
-    files: tuple[str, ...]  # under models/
+    calibration: tuple[float, float] | None  # a scale and a shift that turn its scores into log-odds
+    files: tuple[str, ...]
+    rows: int | None = None  # how many it learnt from
+    tested_files: tuple[str, ...] = ()  # the fits that gave the test score, if `files` also learnt the test rows
 
 
 class Manifest(Frozen):
@@ -41,37 +58,69 @@ class Manifest(Frozen):
     columns: Schema
     layout: Layout
     target: Target
-    threshold: float
+    threshold: float  # the log-odds above which a row is positive
+    bounds: tuple[float | None, float | None] = (None, None)  # a regression prediction is clipped to these
     parts: tuple[Part, ...]
-    goal: dict[str, Any]  # the keys of [goal] that name a built-in metric
+    goal: dict[str, Any]  # the keys of [goal] that name the metric
     objective: Objective
     monotone: dict[str, int]
     image_shape: tuple[int, ...] | None
-    rows_file: str  # under models/: a hash of each row that the model has seen
+    weight: str | None = None  # the columns that data.weight, data.group and data.time name
+    group: str | None = None
+    time: str | None = None
+    importance: dict[str, float] = Field(default_factory=dict)  # each leading column's share
+    rows_file: str  # a hash of each row that the model has seen
+    attachments: dict[Attachment, str] = Field(default_factory=dict)
+    student_rounds: int | None = None  # of boosting; a refit's student gets no more, so that it is as fast
+    interval_layout: Layout | None = None  # after a refit: the layout of the run whose intervals it keeps
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        path = folder / NAME
         try:
-            fields = json.loads((folder / NAME).read_bytes())
-            if fields["format"] == 1:
-                fields["threshold"] = fields.pop("cut")
-            return cls.model_validate(fields)
+            fields = json.loads(path.read_bytes())
+            if fields["format"] > FORMAT:
+                raise InputError(f"{path} has format {fields['format']}, and this ngauto reads {FORMAT}. Upgrade it.")
+            return cls.model_validate(_from_format_1(fields) if fields["format"] == 1 else fields)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(
                 f"{folder} holds no ngauto model. A run stores one as soon as its first fit ends."
             ) from None
-        except (ValidationError, json.JSONDecodeError):
-            raise InputError(f"{folder / NAME} is damaged, or comes from a newer ngauto.") from None
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        except (ValidationError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged.") from None
+
+    @property
+    def student(self) -> str | None:
+        return self.attachments.get("student")
 
     @property
     def files(self) -> set[str]:
-        return {self.rows_file, *(name for part in self.parts for name in part.files)}
+        members = (name for part in self.parts for name in (*part.files, *part.tested_files))
+        return {self.rows_file, *self.attachments.values(), *members}
+
+    def clipped(self, values: Array) -> Array:
+        return values if self.bounds == (None, None) else values.clip(*self.bounds)
+
+    def attached(self, folder: Path, kind: Attachment, content: bytes) -> "Manifest":
+        """Write an attachment. It is named by its content, so it never replaces a file of the published model."""
+        name = f"{kind}-{sha256(content).hexdigest()[:12]}.npz"
+        if not (folder / MODELS / name).exists():
+            replace_file(folder / MODELS / name, content)
+        return self.but(attachments=self.attachments | {kind: name})
 
     def publish(self, folder: Path) -> None:
         for name in self.files:
-            with (folder / "models" / name).open("rb+") as written:
+            with (folder / MODELS / name).open("rb+") as written:
                 os.fsync(written.fileno())
         replace_file(folder / NAME, self.model_dump_json(indent=1).encode())
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Migrate in memory. The members' files are migrated as they are loaded."""
+    threshold = fields.pop("cut")
+    return fields | {"format": FORMAT, "threshold": threshold}
 
 
 def library_versions(
@@ -81,6 +130,7 @@ def library_versions(
 
 
 def version_clash(stored: dict[str, str]) -> str | None:
+    """Name a library whose version may not load what was pickled under the `stored` versions."""
     for name, present in library_versions(PICKLED_WITH).items():
         if stored[name].split(".")[:2] != present.split(".")[:2]:
             return f"{name} {stored[name]}, and this is {present}"

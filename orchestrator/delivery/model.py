@@ -1,105 +1,204 @@
-"""The delivered model."""
+"""The delivered model: a fitted scikit-learn estimator that takes the user's own columns."""
 
-import logging
-import pickle
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ngauto.data.rows import Rows
-from ngauto.delivery.manifest import Manifest, version_clash
+from ngauto.delivery.attachments import Attachments
+from ngauto.delivery.estimator_protocol import FittedEstimatorMixin
+from ngauto.delivery.feed import Alarm, FeedCheck
+from ngauto.delivery.feed_warnings import note_unseen_categories, warn_of_alarms
+from ngauto.delivery.manifest import MODELS, Manifest, version_clash
+from ngauto.delivery.output_columns import explanation_columns, interval_columns, prediction_columns
 from ngauto.errors import InputError
 from ngauto.io.tables import stream_like
 from ngauto.metrics.calibration import calibrated
 from ngauto.metrics.scores import labels, probabilities
 from ngauto.models import storage
-from ngauto.models.fitted import FittedRecipe
 from ngauto.utils.arrays import Array, Scores
-from ngauto.utils.usercode import describe
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from ngauto.models.fitted import FittedRecipe
+
+MIN_ROWS_TO_CHECK = 10  # fewer prove little, and the check would cost a web service more than the prediction
 
 
-class Model:
-    """Predicts for a DataFrame or a file. Columns are matched by name, and others are ignored."""
+class Model(FittedEstimatorMixin):
+    """Predicts for a DataFrame, a file, a dict, a list of dicts or an array.
 
-    def __init__(self, manifest: Manifest, fitted: list[list[FittedRecipe]]) -> None:
+    Columns are matched by name, and others are ignored. An array has the columns of `feature_names_in_`.
+    """
+
+    def __init__(
+        self, manifest: Manifest, fitted: "list[list[FittedRecipe]]", attachments: Attachments | None = None
+    ) -> None:
         self.manifest, self.fitted = manifest, fitted
+        self.attachments = attachments or Attachments({})
+        self._alarmed_about: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, manifest: Manifest, folder: Path) -> "Model":
-        stored = [[(folder / "models" / name).read_bytes() for name in part.files] for part in manifest.parts]
-        return cls(manifest, [list(map(storage.loads, files)) for files in stored])
+        """Read all that prediction needs, so that the folder may change or go afterwards."""
+        stored = [[(folder / MODELS / name).read_bytes() for name in part.files] for part in manifest.parts]
+        fitted = [[storage.loads(content) for content in files] for files in stored]
+        return cls(manifest, fitted, Attachments.read(manifest, folder))
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
         manifest = Manifest.read(folder)
-        again = f"Fit its recipe again with: ngauto refit {folder} CONFIG -o DIR"
+        advice = f"Fit its recipe again with: ngauto refit {folder} CONFIG -o DIR"
         if clash := version_clash(manifest.versions):
-            raise InputError(f"The model in {folder} was stored under {clash}. {again}")
+            raise InputError(f"The model in {folder} was stored under {clash}. {advice}")
         try:
             return cls.of(manifest, folder)
-        except (OSError, pickle.UnpicklingError, EOFError, ImportError, AttributeError) as error:
+        except (OSError, InputError) as error:
             if Manifest.read(folder) != manifest:  # a running run has published a better one meanwhile
                 return cls.load(folder)
-            raise InputError(f"The model in {folder} does not load: {describe(error)}. {again}") from None
+            raise InputError(f"The model in {folder} does not load: {str(error).rstrip('.')}. {advice}") from None
 
-    @property
-    def classes_(self) -> Array:
-        """In the order of `predict_proba`'s columns."""
-        return self.manifest.target.labels()[self._order]
-
-    @property
-    def _order(self) -> Array:
-        return np.argsort(self.manifest.target.labels(), kind="stable")
+    def stored_in(self, folder: Path) -> Manifest:
+        """Write the student, if there is one, and return the manifest to publish."""
+        student = self.attachments.student
+        if student is None:
+            return self.manifest
+        parts = tuple(part.but(files=(), tested_files=()) for part in self.manifest.parts)
+        manifest = self.manifest.but(parts=parts, student_rounds=student.rounds)
+        return manifest.attached(folder, "student", self.attachments.stored["student"])
 
     def predict(self, rows: Any) -> Array:
-        scores, target = self._all_scores(rows), self.manifest.target
-        return target.labels()[labels(scores, self.manifest.threshold)] if target.classes else scores[:, 0]
+        scores = self._all_scores(rows)
+        return self._labels[labels(scores, self.manifest.threshold)] if self.manifest.target.classes else scores[:, 0]
 
-    def predict_proba(self, rows: Any) -> Array:
-        if not self.manifest.target.classes:
-            raise InputError(f"{self.manifest.target.name!r} is a regression target, so there are no probabilities.")
-        return probabilities(self._all_scores(rows))[:, self._order]
+    @property
+    def predict_proba(self) -> Callable[[Any], Array]:
+        """Each row's probabilities, with a column for each of `classes_`."""
+        self._require_classes()
+        return self._predict_proba
 
-    def tables(self, rows: Any, keep: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """In batches: the `keep` columns, `prediction` as written in training, and `proba_<class>` for each class."""
-        classes = np.array(self.manifest.target.classes, dtype=object)
-        for scores, kept in self._batches(rows, keep):
-            columns = {"prediction": classes[labels(scores, self.manifest.threshold)] if len(classes) else scores[:, 0]}
-            if len(classes):
-                columns |= {
-                    f"proba_{name}": chance
-                    for name, chance in zip(classes[self._order], probabilities(scores).T[self._order], strict=True)
-                }
+    def _predict_proba(self, rows: Any) -> Array:
+        return probabilities(self._all_scores(rows))[:, self._sorting]
+
+    def predict_table(self, rows: Any, *, interval: float | None = None, explain: bool = False) -> pd.DataFrame:
+        """The columns that `ngauto predict` writes, with the index of `rows` if it is a DataFrame."""
+        table = pd.concat(self.tables(rows, interval=interval, explain=explain, labels=self._labels), ignore_index=True)
+        return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
+
+    def predict_interval(self, rows: Any, level: float = 0.9) -> pd.DataFrame:
+        """`low` and `high`, or for classes the set of `labels`, that hold the truth in this share of rows."""
+        return self.predict_table(rows, interval=level).filter(["low", "high", "labels"])
+
+    def explain(self, rows: Any) -> pd.DataFrame:
+        """`baseline` and `because_<column>`, which add up to the prediction, or for classes to its log-odds."""
+        return self.predict_table(rows, explain=True).filter(regex="^(baseline$|because_)")
+
+    def check(self, rows: Any) -> list[Alarm]:
+        """The columns whose values are unlike training's, starting with the one that the model relies on most."""
+        check = FeedCheck(self.attachments.feed_profile, self.manifest)
+        for _, encoded, _ in self._encoded(rows, ()):
+            check.add(encoded.x)
+        return check.alarms()
+
+    def tables(
+        self,
+        rows: Any,
+        keep: Sequence[str] = (),
+        *,
+        interval: float | None = None,
+        explain: bool = False,
+        labels: Array | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        """`predict_table` in batches, after the `keep` columns. Without `labels`, classes are text as in training."""
+        manifest, layout = self.manifest, self.manifest.interval_layout
+        if interval is not None and not 0 < interval < 1:
+            raise InputError(f"The interval's level must lie between 0 and 1, such as 0.9, but it is {interval:g}.")
+        for frame, encoded, kept in self._checked(rows, keep):
+            scores = self.scores(encoded)
+            columns = prediction_columns(manifest, scores, labels)
+            if interval is not None:
+                x = encoded.x if layout is None else layout.rows(frame).x
+                columns |= interval_columns(manifest, self.attachments.conformal(manifest), x, scores, interval, labels)
+            if explain:
+                explainer = self.attachments.explainer(self.scores, manifest.layout)
+                columns |= explanation_columns(
+                    manifest, *explainer.explain(self.scores, manifest.layout, encoded, scores)
+                )
+            for name in set(keep) & set(columns):
+                raise InputError(f"--keep: the output has a column {name!r} of its own. Rename yours.")
             yield pd.concat([kept, pd.DataFrame(columns, index=kept.index)], axis=1)
 
     def scores(self, rows: Rows) -> Scores:
-        total = np.zeros(
-            (len(rows), len(self.manifest.target.classes) if self.manifest.target.task == "multiclass" else 1)
-        )
-        for part, folds in zip(self.manifest.parts, self.fitted, strict=True) if len(rows) else ():
-            total += part.weight * calibrated(
-                np.mean([fitted.scores(rows) for fitted in folds], axis=0), part.calibration
-            )
-        return total
+        """Values, or log-odds, for rows that are encoded already."""
+        if not len(rows):
+            target = self.manifest.target
+            return np.empty((0, len(target.classes) if target.task == "multiclass" else 1))
+        if self.attachments.student is not None:
+            return self.manifest.clipped(self.attachments.student.scores(rows.x))
+        total: Any = 0.0
+        for part, fits in zip(self.manifest.parts, self.fitted, strict=True):
+            mean = sum((fit.scores(rows) for fit in fits), np.float64(0)) / len(fits)
+            total = total + part.weight * calibrated(np.asarray(mean), part.calibration)
+        return self.manifest.clipped(total)
 
     def _all_scores(self, rows: Any) -> Scores:
-        return np.vstack([scores for scores, _ in self._batches(rows, ())])
+        return np.vstack([self.scores(encoded) for _, encoded, _ in self._checked(rows, ())])
 
-    def _batches(self, rows: Any, keep: Sequence[str]) -> Iterator[tuple[Scores, pd.DataFrame]]:
-        reads_characters = any(part.recipe.get("features.characters") for part in self.manifest.parts)
-        layout, unseen = self.manifest.layout, Counter[str]()
-        layout = layout if reads_characters else layout.but(characters=False)  # they are slow to count
-        for frame, kept in stream_like(rows, self.manifest.columns, keep):
-            encoded = layout.rows(frame)
-            unseen.update(layout.unseen(frame, encoded))
-            yield self.scores(encoded), kept
-        for name, count in unseen.most_common(10):
-            log.warning(
-                "%s cells of %r hold a category that training never met; they count as missing.", f"{count:,}", name
+    def _encoded(self, rows: Any, keep: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Rows, pd.DataFrame]]:
+        """For each batch: the typed table, the same as the members take it, and the `keep` columns."""
+        for frame, kept in stream_like(self._as_table(rows), self.manifest.columns, keep):
+            yield frame, self._layout.rows(frame), kept
+
+    def _checked(self, rows: Any, keep: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Rows, pd.DataFrame]]:
+        """`_encoded`, and after the last batch a warning for whatever is unlike training."""
+        unseen: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        check = None
+        for frame, encoded, kept in self._encoded(rows, keep):
+            if check is None and len(encoded) >= MIN_ROWS_TO_CHECK and "feed" in self.attachments.stored:
+                check = FeedCheck(self.attachments.feed_profile, self.manifest)
+            if check is not None:
+                check.add(encoded.x)
+            for name, count in self._layout.unseen(frame, encoded).items():
+                unseen[name].update({"?": count})
+            yield frame, encoded, kept
+        if check is not None:
+            self._warn(check.alarms())
+        note_unseen_categories(unseen)
+
+    def _warn(self, alarms: list[Alarm]) -> None:
+        """Not twice running for the same columns: `partial_dependence` predicts many times with one column fixed."""
+        columns = frozenset(alarm.column for alarm in alarms)
+        if columns and columns != self._alarmed_about:
+            warn_of_alarms(alarms)
+        self._alarmed_about = columns
+
+    def _as_table(self, rows: Any) -> Any:
+        if isinstance(rows, Mapping):
+            is_one_row = not any(isinstance(cell, list | np.ndarray | pd.Series) for cell in rows.values())
+            return pd.DataFrame([rows] if is_one_row else rows)
+        if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+            return pd.DataFrame(rows) if rows else pd.DataFrame(columns=self.feature_names_in_)
+        if not isinstance(rows, np.ndarray | list | tuple):
+            return rows
+        cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
+        if cells.ndim != 2 or cells.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"An array needs a row for each prediction and the model's {self.n_features_in_} columns, in the order "
+                f"of feature_names_in_, but its shape is {cells.shape}. A DataFrame is matched by name."
             )
+        return pd.DataFrame(cells, columns=self.feature_names_in_).infer_objects()
+
+    @cached_property
+    def _layout(self) -> Any:
+        """Runs of characters are slow to count, so they are counted only for a member that reads them."""
+        wanted = any(part.recipe.get("features.characters") for part in self.manifest.parts if part.files)
+        return self.manifest.layout if wanted else self.manifest.layout.but(characters=False)
+
+    def __repr__(self) -> str:
+        target, families = self.manifest.target, " + ".join(part.recipe.family for part in self.manifest.parts)
+        distilled = "distilled from " if "student" in self.attachments.stored else ""
+        return f"<ngauto {target.task} model of {target.name!r}: {distilled}{families}>"

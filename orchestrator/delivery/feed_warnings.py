@@ -1,0 +1,32 @@
+"""What `predict` says about its input, once it has seen the last batch."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from ngauto.delivery.feed import Alarm
+
+log = logging.getLogger(__name__)
+
+MAX_COLUMNS_NAMED = 10
+MAX_VALUES_NAMED = 3
+
+
+def warn_of_alarms(alarms: Sequence[Alarm]) -> None:
+    lines = [f"  {alarm}" for alarm in alarms[:MAX_COLUMNS_NAMED]]
+    if len(alarms) > MAX_COLUMNS_NAMED:
+        lines.append(f"  and {len(alarms) - MAX_COLUMNS_NAMED:,} more")
+    log.warning("Warning: these columns are unlike training's, so the predictions may be wrong.\n%s", "\n".join(lines))
+
+
+def note_unseen_categories(unseen: Mapping[str, Counter[str]]) -> None:
+    for name in sorted(unseen, key=lambda name: -unseen[name].total())[:MAX_COLUMNS_NAMED]:
+        values = [repr(value) for value, _ in unseen[name].most_common(MAX_VALUES_NAMED)]
+        others, count = len(unseen[name]) - len(values), unseen[name].total()
+        log.warning(
+            "Note: %s of %r %s a category that training never met, read as missing: %s.",
+            "1 cell" if count == 1 else f"{count:,} cells",
+            name,
+            "holds" if count == 1 else "hold",
+            ", ".join(values) + (f" and {others:,} more" if others else ""),
+        )
