@@ -1,1 +1,1 @@
-"""Pretrained encoders for text and photos. Only networks.py and training.py import torch, and only workers load them."""
+"""Pretrained encoders for text and photos. Only networks.py and training.py import torch, on first use."""
