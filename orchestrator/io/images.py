@@ -40,7 +40,7 @@ __all__ = [
 
 IMAGE_COLUMN = "image"  # of the table that a folder is read as
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-FORMATS = ("PNG", "WEBP", "BMP", "GIF", "TIFF")  # beside JPEG. Some of Pillow's others run outside programs
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")  # some of Pillow's others run outside programs
 SAMPLED_CELLS = 50  # looked at to infer a column's type
 FILES_NAMED = 5  # in one error message
 SUMMARY_SIDE = 128  # pixels. Decoded any smaller, a JPEG shifts enough to look unlike its copies
@@ -116,15 +116,9 @@ def decode(path: str, side: int) -> "Image":
 
     A large JPEG is decoded at a reduced size, but its shorter side stays at least `side` pixels long.
     """
-    from PIL import Image, ImageOps, JpegImagePlugin
+    from PIL import Image, ImageOps
 
-    opened: Image.Image
-    try:
-        # Image.open would refuse a phone's 200 megapixels, which a JPEG can decode at a 64th of that size.
-        opened = JpegImagePlugin.JpegImageFile(path)
-    except SyntaxError:  # Pillow's way of saying that this is no JPEG
-        opened = Image.open(path, formats=FORMATS)
-    with opened:
+    with Image.open(path, formats=FORMATS) as opened:
         opened.draft("RGB", (side, side))
         picture = ImageOps.exif_transpose(opened)
     assert picture is not None

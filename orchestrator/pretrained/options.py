@@ -23,6 +23,7 @@ MAX_OTHER_LETTERS = 0.05  # outside ASCII, as a share of all letters, in text th
 
 MIN_PHOTOS_TO_COMPARE = 20
 MIN_DIFFERENCE = 0.5  # in standard deviations of a property among the photos, for it to be worth imitating
+MIN_STANDARD_ERRORS = 3.0  # by which it must differ too, where photos are few
 MAX_FACTOR = 2.5  # by which a property is scaled, up or down
 
 
@@ -109,7 +110,8 @@ def resembling_alterations(rows: Rows, deployment: Index) -> str:
     if min(len(training), len(deployed)) < MIN_PHOTOS_TO_COMPARE:
         return ""
     spread = np.sqrt((training.var(axis=0) + deployed.var(axis=0)) / 2)
-    differs = np.abs(deployed.mean(axis=0) - training.mean(axis=0)) > MIN_DIFFERENCE * spread
+    by_chance = MIN_STANDARD_ERRORS * np.sqrt(1 / len(training) + 1 / len(deployed))
+    differs = np.abs(deployed.mean(axis=0) - training.mean(axis=0)) > max(MIN_DIFFERENCE, by_chance) * spread
     ratios = (deployed.mean(axis=0) / np.maximum(training.mean(axis=0), 1e-6)).clip(1 / MAX_FACTOR, MAX_FACTOR)
     factors = {name: float(ratio) for name, ratio, found in zip(APPEARANCE, ratios, differs, strict=True) if found}
     if factors.pop("plain border", 1) < 1:  # the background then accounts for most of the other differences

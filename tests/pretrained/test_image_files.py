@@ -39,9 +39,8 @@ def test_what_is_transparent_is_white(pictures):
     assert pixels(pictures.save(Image.new("RGBA", (1, 1), (9, 9, 9, 0)), "clear.png")).min() == 255
 
 
-def test_a_jpeg_past_pillows_limit_is_read_at_a_reduced_size(pictures, monkeypatch):
+def test_a_large_jpeg_is_decoded_at_a_reduced_size(pictures):
     path = pictures.save(pictures.draw(0, (1600, 1200)), "large.jpg")
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
     assert images.decode(path, 128).size == (200, 150)
 
 
