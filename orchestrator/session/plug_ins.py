@@ -7,12 +7,17 @@ from ngauto.errors import InputError, did_you_mean
 from ngauto.models import FAMILIES
 from ngauto.models.base import Family, Shape
 from ngauto.models.user.estimator import Estimator
+from ngauto.models.user.family import UserModel
+from ngauto.models.user.training_function import TrainingFunction
 from ngauto.recipe import STEPS
 from ngauto.remedy import Remedy
 from ngauto.utils import usercode
 
 
 def check_params(family: Family, shape: Shape, config: Config) -> None:
+    """Refuses a name in `model.params` or `model.knobs` that the family lacks, and a value of the wrong kind."""
+    if isinstance(family, UserModel):  # it checked them as it was built
+        return
     knobs = family.knobs(shape)
     known = sorted({*family.starts(shape, 1.0)[0], *knobs})
     for key, names in (("params", config.model.params), ("knobs", config.model.knobs or {})):
@@ -26,10 +31,13 @@ def check_params(family: Family, shape: Shape, config: Config) -> None:
             raise InputError(f"model.params.{name}: {value!r} is no number.")
 
 
-def named_family(config: Config) -> Family | None:
+def named_family(config: Config, *, format_1: bool = False) -> Family | None:
+    """The model that the run starts from, if the config names one. `format_1` is for a run begun in that format."""
     model = config.model
     if model.estimator is not None:
-        return Estimator(usercode.resolve(model.estimator, config.base, "model.estimator"), model)
+        return Estimator(usercode.resolve(model.estimator, config.base, "model.estimator"), model, format_1=format_1)
+    if model.train is not None:
+        return TrainingFunction(usercode.resolve(model.train, config.base, "model.train"), model)
     if model.family is None:
         return None
     family: Family = _plug_in(model.family, FAMILIES, Family, config, "model.family")
@@ -37,12 +45,14 @@ def named_family(config: Config) -> Family | None:
 
 
 def with_own_knobs(family: Family, config: Config) -> Family:
-    if config.model.knobs is None or isinstance(family, Estimator):
+    """The family with `model.knobs` in place of its built-in search space."""
+    if config.model.knobs is None or isinstance(family, UserModel):
         return family
     return family.with_knobs(config.model.knobs)
 
 
 def chosen_remedies(config: Config, built_in: dict[str, Remedy]) -> list[Remedy]:
+    """The remedies that `[remedies]` leaves in play."""
     chosen = config.remedies
     named = {"remedies.only": built_in if chosen.only is None else chosen.only, "remedies.add": chosen.add}
     remedies = {
@@ -62,9 +72,8 @@ def _plug_in(entry: Any, built_in: dict[str, Any], kind: type, config: Config, k
             raise InputError(f"{key}: there is no {kind.__name__.lower()} {entry!r}. {did_you_mean(entry, built_in)}")
         return built_in[entry]
     found = usercode.resolve(entry, config.base, key)
-    if not (isinstance(found, kind) or (isinstance(found, type) and issubclass(found, kind))) or not hasattr(
-        found, "name"
-    ):
+    its_class = found if isinstance(found, type) else type(found)
+    if not issubclass(its_class, kind) or not hasattr(found, "name"):
         raise InputError(f"{key}: {entry} is no subclass of {kind.__module__}.{kind.__name__} with a name.")
     try:
         return found() if isinstance(found, type) else found

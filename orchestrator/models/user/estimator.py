@@ -1,70 +1,90 @@
-"""The user's own scikit-learn-style estimator or pipeline, as a family."""
+"""`model.estimator`: the user's scikit-learn-style estimator or pipeline."""
 
 import inspect
-import json
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+import sklearn
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from ngauto.config import ModelConfig
-from ngauto.data.rows import Sample
+from ngauto.data.rows import Rows, Sample
 from ngauto.errors import InputError, did_you_mean
-from ngauto.features.columns import polynomial_terms
-from ngauto.knobs import Knob, Settings
-from ngauto.models.base import Family, Fitting, Predictor, Shape
-from ngauto.models.user.fitted_estimator import BOOSTERS, STOPPING, FittedEstimator, final_step
-from ngauto.models.user.known_knobs import known_knobs, lineage
+from ngauto.knobs import Settings
+from ngauto.models.base import Fitting, Predictor, Shape
+from ngauto.models.user import boosters
+from ngauto.models.user.family import UserModel
+from ngauto.models.user.fitted_estimator import FittedEstimator
+from ngauto.models.user.inputs import Inputs, ScaledMatrix, Table, TreeTable
+from ngauto.models.user.known_knobs import known_knobs, spelling
+from ngauto.models.user.parts import (
+    column_settings,
+    column_transformers,
+    final_step,
+    lineage,
+    params_of,
+    picks_by_position,
+    steps_of,
+    unfitted_copy,
+)
 from ngauto.utils.usercode import describe
 
 
-class Estimator(Family):
-    name = "estimator"
-    length_growth = 0.5
+class Estimator(UserModel):
+    """`source` is an estimator, its class, or a function that builds one.
 
-    def __init__(self, source: Any, model: ModelConfig) -> None:
+    `format_1` is for a run that was begun in that format: its stored trials gave the scaled matrix to every estimator
+    but a Pipeline, and left CatBoost's learning rate to CatBoost.
+    """
+
+    def __init__(self, source: Any, model: ModelConfig, *, format_1: bool = False) -> None:
         self.source, self.fixed = source, model.params
         built = self._checked({}, "model.params" if model.params else "model.estimator")
-        self.reads_table = isinstance(built, Pipeline) if model.preprocess is None else not model.preprocess
-        present = self._arguments() | (built.get_params() if hasattr(built, "get_params") else {}) | model.params
-        known, unset = known_knobs(built) if hasattr(built, "get_params") else ({}, {})
-        self.table = {name: knob for name, knob in known.items() if name in present or name in unset}
-        if model.knobs is not None:
-            self.table = model.knobs
+        prefix, final = steps_of(built)[-1]
+        own = self._arguments() | params_of(built) | model.params
+        known, unset = known_knobs(built)
         for name, knob in (model.knobs or {}).items():
-            if name not in present and name not in unset and not lineage(final_step(built)) & BOOSTERS:
-                raise InputError(f"model.knobs: the estimator has no parameter {name!r}. {did_you_mean(name, present)}")
+            if name not in own and name not in unset and not boosters.is_booster(final):  # boosters take any name
+                raise InputError(f"model.knobs: the estimator has no parameter {name!r}. {did_you_mean(name, own)}")
             self._checked({name: knob.at(0.5)}, f"model.knobs.{name}")
-        values = {name: unset.get(name) if present.get(name) is None else present[name] for name in self.table}
-        self.current: Settings = json.loads(json.dumps(values, default=repr), parse_constant=str)
-        self.degrees = {name: present[name] for name, knob in known.items() if knob.role == "degree"}
-        self.on_gpu = any(_names_a_gpu(name, value) for name, value in present.items())
-        if lineage(final := final_step(built)) & BOOSTERS:
-            self.length_knob = next((name for name in known if name.endswith(("n_estimators", "iterations"))), None)
-            self.current["stop"] = any(map(final.get_params().get, STOPPING))
+        usable = {name: knob for name, knob in known.items() if name in own or name in unset}
+        super().__init__(type(built).__name__, own, usable if model.knobs is None else model.knobs, unset)
+
+        self.title = type(final).__name__ + ("" if final is built else " pipeline")
+        self.degrees = {name: own[name] for name, knob in known.items() if knob.role == "degree"}
         self.takes_weights = has_fit_parameter(final, "sample_weight")
-        self.kind = get_tags(final).estimator_type if isinstance(final, BaseEstimator) else None
-        self.words = frozenset(_words(list(present.values())))
-        self.signature = (type(built).__name__, {name: _plainly(value) for name, value in present.items()})
+        self.kind = _kind(final)
+        self.by_position = picks_by_position(built) and not format_1
+        self.feed = _feed(built, model.preprocess, format_1)
+        self.reads_table = self.feed != "matrix"
+        self.may_count_words = model.preprocess is None and not column_settings(built)
+        self.automatic_rate: str | None = None  # the name of a learning rate that CatBoost would choose
+        if boosters.is_booster(final):
+            self.length_knob = prefix + spelling(
+                final, "iterations" if "CatBoost" in lineage(final) else "n_estimators"
+            )
+            self.current["stop"] = boosters.own_patience(final) is not None
+            rate = prefix + spelling(final, "learning_rate")
+            if "CatBoost" in lineage(final) and own.get(rate) is None and not format_1:
+                self.automatic_rate, self.current[rate] = rate, None
 
     def build(self, params: Settings) -> Any:
+        """A new, unfitted estimator with the user's hyperparameters, and these on top."""
         wanted = self.fixed | params
-        if not callable(self.source) or (hasattr(self.source, "fit") and not isinstance(self.source, type)):
-            built, taken = clone(self.source), {}
+        is_instance = hasattr(self.source, "fit") and not isinstance(self.source, type)
+        if is_instance or not callable(self.source):
+            built, taken = unfitted_copy(self.source), {}
         else:
             taken = {name: value for name, value in wanted.items() if name in self._arguments()}
             built = self.source(**taken)
         if rest := {name: value for name, value in wanted.items() if name not in taken}:
-            was = built.get_params()  # a config has no tuples, and some parameters must be one
+            # A config has no tuples, and some hyperparameters must be one.
+            tuples = {name for name, value in params_of(built).items() if isinstance(value, tuple)}
             built.set_params(
-                **{
-                    name: tuple(it) if isinstance(it, list) and isinstance(was.get(name), tuple) else it
-                    for name, it in rest.items()
-                }
+                **{name: tuple(it) if isinstance(it, list) and name in tuples else it for name, it in rest.items()}
             )
         return built
 
@@ -78,58 +98,87 @@ class Estimator(Family):
         except Exception as error:
             raise InputError(f"{key}: building the estimator failed: {describe(error)}") from error
         if not (hasattr(built, "fit") and hasattr(built, "predict")):
-            raise InputError(f"model.estimator: a {type(built).__name__} is no estimator; it needs fit and predict.")
+            raise InputError(
+                f"model.estimator: a {type(built).__name__} is no estimator; it needs fit and predict. "
+                "For a function that trains a model, use model.train."
+            )
         return built
 
-    def changes(self, params: Settings) -> Settings:
-        """The parameters that differ from the user's own."""
-        return {name: value for name, value in params.items() if name != "stop" and value != self.current.get(name)}
-
-    def knobs(self, shape: Shape) -> dict[str, Knob]:
-        return self.table
-
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
-        return [self.current]
-
-    def seconds(self, params: Settings, shape: Shape) -> float:
-        """Only the proportions are known: time grows with the rows, and with each count of rounds or epochs."""
-        lengths = [
-            params[name] / self.current[name]
-            for name, knob in self.table.items()
-            if knob.role == "length"
-            and not knob.inverse
-            and all(isinstance(it, int) and it > 0 for it in (params[name], self.current[name]))
-        ]
-        return 1e-6 * shape.rows * (10 + min(shape.width, 100)) * float(np.prod(lengths))
-
-    def memory(self, params: Settings, shape: Shape) -> float:
-        raised = [
-            params[name]
-            for name, own in self.degrees.items()
-            if isinstance(params.get(name), int) and params[name] != own
-        ]
-        return 16.0 * shape.rows * (shape.width + polynomial_terms(shape.numeric, max(raised, default=1)))
-
-    def unsuitable(self, shape: Shape) -> str | None:
-        return "ngauto cannot set monotone constraints on it" if shape.problem.monotone else None
+        if self.automatic_rate is None:
+            return [self.current]
+        rate = boosters.catboost_learning_rate(final_step(self.build({})), shape.rows, shape.problem.classes)
+        return [self.current | {self.automatic_rate: rate}]
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
-        return FittedEstimator(self.build(self.changes(params)), self.reads_table, train, fitting)
+        with sklearn.config_context(**self.sklearn_config):
+            estimator = self.build(self.changes(params))
+            prefix, final = steps_of(estimator)[-1]
+            _fill_in_seeds_and_threads(estimator, fitting)
+            inputs, labels = self._inputs(estimator, train.rows), np.array(fitting.problem.labels)
+            if "XGBModel" in lineage(final):
+                labels = labels.argsort().argsort()  # XGBoost takes only classes numbered from 0
+
+            def as_given(sample: Sample) -> tuple[Any, Any]:
+                return inputs(sample.rows), labels[sample.y] if len(labels) else sample.y.copy()
+
+            x, y = as_given(train)
+            if isinstance(inputs, TreeTable):
+                boosters.declare_categories(estimator, x)
+            options = {"sample_weight": train.weight} if self.takes_weights and train.uneven_weight is not None else {}
+            if boosters.is_booster(final):
+                patience = boosters.own_patience(final) or boosters.DEFAULT_PATIENCE
+                boosters.prepare(final, fitting.threads)
+                if fitting.stop:
+                    rounds = boosters.fit_with_early_stopping(
+                        estimator, (x, y), as_given(fitting.stop), patience, options
+                    )
+                    return FittedEstimator(estimator, inputs, labels, length=rounds)
+            if sklearn.get_config()["enable_metadata_routing"]:
+                prefix = ""  # the user's own requests route the weights
+            estimator.fit(x, y, **{prefix + name: value for name, value in options.items()})
+            return FittedEstimator(estimator, inputs, labels)
+
+    def _inputs(self, estimator: Any, rows: Rows) -> Inputs:
+        if self.feed == "table":
+            return Table()
+        # A tree model can make nothing of free text in a table, but it can of word counts.
+        if self.feed == "tree table" and not (rows.words is not None and self.may_count_words):
+            return TreeTable(rows, estimator)
+        positive = isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.positive_only
+        return ScaledMatrix(rows, positive=positive)
 
 
-def _names_a_gpu(name: str, value: Any) -> bool:
-    named = name.rpartition("__")[2] in ("device", "device_type", "task_type", "accelerator")
-    return named and str(value).lower().startswith(("cuda", "gpu", "mps"))
+def _feed(estimator: Any, preprocess: bool | None, format_1: bool) -> str:
+    """What the estimator is given: the "matrix", the "table" as read, or the "tree table"."""
+    is_pipeline, settings = isinstance(estimator, Pipeline), column_settings(estimator)
+    if format_1:
+        return "table" if preprocess is False or (preprocess is None and is_pipeline) else "matrix"
+    if preprocess and settings:
+        raise InputError(
+            f"model.preprocess = true moves and splits the columns, so {next(iter(settings))} would fall on the wrong "
+            "ones. Remove model.preprocess."
+        )
+    if preprocess:
+        return "matrix"
+    if is_pipeline or column_transformers(estimator):
+        return "table"
+    if settings or boosters.is_booster(estimator) or "BaseHistGradientBoosting" in lineage(estimator):
+        return "tree table"
+    return "matrix" if preprocess is None else "table"
 
 
-def _words(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _words(item)
+def _kind(estimator: Any) -> str | None:
+    if isinstance(estimator, BaseEstimator):
+        kind: str | None = get_tags(estimator).estimator_type
+        return kind
+    return getattr(estimator, "_estimator_type", None)
 
 
-def _plainly(value: Any) -> Any:
-    """A nested estimator's own parameters are listed beside it, so its class is enough."""
-    return type(value).__name__ if hasattr(value, "get_params") else value
+def _fill_in_seeds_and_threads(estimator: Any, fitting: Fitting) -> None:
+    """Seeds what has no seed, and keeps `n_jobs=-1` to the worker's share of the cores."""
+    params = params_of(estimator)
+    filled = {name: fitting.seed for name, value in params.items() if name.endswith("random_state") and value is None}
+    filled |= {name: fitting.threads for name, value in params.items() if name.endswith("n_jobs") and value == -1}
+    if filled:
+        estimator.set_params(**filled)

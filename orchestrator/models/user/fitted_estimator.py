@@ -1,116 +1,99 @@
-"""The user's estimator, once fitted."""
+"""The user's model once fitted, and how its outputs are read as scores."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
-import lightgbm
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
+import sklearn
 
-from ngauto.data.rows import Rows, Sample
-from ngauto.features.scaling import Scaler
-from ngauto.features.text import Words
+from ngauto.data.rows import Rows
+from ngauto.features.storable import Storable
 from ngauto.knobs import Settings
 from ngauto.metrics.scores import from_probabilities
-from ngauto.models.base import Fitting, Predictor
-from ngauto.models.user.known_knobs import lineage
+from ngauto.models.base import Predictor
+from ngauto.models.user.inputs import Inputs, ScaledMatrix, Table
+from ngauto.models.user.parts import final_step, lineage
 from ngauto.utils.arrays import Array, Scores
 
-BOOSTERS = {"LGBMModel", "XGBModel", "CatBoost"}
-STOPPING = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")  # their spellings
-PATIENCE = 50
-MAX_WORDS = 500
+Output = Literal["labels", "probabilities", "logits"]
+WRONG_LABEL_PROBABILITY = 0.001  # for a model that gives only labels, so that its log loss is finite
+# The part of scikit-learn's configuration that changes what a fitted model computes.
+CONFIG_FOR_PREDICTION = ("transform_output", "enable_metadata_routing", "assume_finite")
 
 
-def steps_of(estimator: Any, prefix: str = "") -> list[tuple[str, Any]]:
-    """The steps of a pipeline, however nested, each with the prefix of its parameters."""
-    if not isinstance(estimator, Pipeline):
-        return [(prefix, estimator)]
-    return [step for name, part in estimator.steps for step in steps_of(part, f"{prefix}{name}__")]
+class FittedEstimator(Predictor, Storable, kind="user_estimator"):
+    """The user's fitted estimator, or what their training function returned."""
 
+    estimator: Any
+    inputs: Inputs
+    labels: list[Any]  # what it was given for each class; empty for regression
+    output: Output  # what its `predict` gives for classes
+    sklearn_config: Settings
+    length: int | None
 
-def final_step(estimator: Any) -> Any:
-    return steps_of(estimator)[-1][1]
+    def __init__(
+        self, estimator: Any, inputs: Inputs, labels: Array, output: Output = "labels", length: int | None = None
+    ) -> None:
+        self.estimator, self.inputs, self.labels = estimator, inputs, labels.tolist()
+        self.output, self.length = output, length
+        self.sklearn_config = {name: sklearn.get_config()[name] for name in CONFIG_FOR_PREDICTION}
 
-
-class FittedEstimator(Predictor):
-    def __init__(self, estimator: Any, reads_table: bool, train: Sample, fitting: Fitting) -> None:
-        self.estimator, self.labels = estimator, np.array(fitting.problem.labels)
-        self.encoders = None if reads_table else (Scaler(train.rows), Words(train.rows, MAX_WORDS))
-        final, kinds = final_step(estimator), lineage(final_step(estimator))
-        if "XGBModel" in kinds and len(self.labels):
-            self.labels = self.labels.argsort().argsort()  # XGBoost takes only classes numbered from 0
-        _settle_unset(estimator, fitting)
-        self.floor: Array | None = None
-        if not reads_table and isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.positive_only:
-            self.floor = self._input(train.rows).min(axis=0)
-        x, y = self._input(train.rows), self._target(train)
-        options = {}
-        if train.uneven_weight is not None and has_fit_parameter(final, "sample_weight"):
-            options["sample_weight"] = train.weight
-        own = {name: final.get_params().get(name) for name in STOPPING} if kinds & BOOSTERS else {}
-        if spelt := [name for name, rounds in own.items() if rounds]:
-            final.set_params(**dict.fromkeys(spelt))
-        if fitting.stop and kinds & BOOSTERS:
-            self._fit_with_stop(x, y, fitting.stop, own[spelt[0]] if spelt else PATIENCE, options)
-        else:
-            estimator.fit(x, y, **{steps_of(estimator)[-1][0] + name: value for name, value in options.items()})
-
-    def _fit_with_stop(self, x: Any, y: Array, stop: Sample, patience: int, options: Settings) -> None:
-        *front, (_, final) = steps_of(self.estimator)
-        held = self._input(stop.rows)
-        if front:
-            transforms = Pipeline([(f"step{place}", step) for place, (_, step) in enumerate(front)])
-            x, held = transforms.fit_transform(x, y), transforms.transform(held)
-        options = options | {"eval_set": [(held, self._target(stop))]}
-        if "LGBMModel" in lineage(final):
-            final.fit(x, y, callbacks=[lightgbm.early_stopping(patience, verbose=False)], **options)
-            self.length = final.best_iteration_
-        elif "XGBModel" in lineage(final):
-            self.length = (
-                final.set_params(early_stopping_rounds=patience).fit(x, y, verbose=False, **options).best_iteration + 1
-            )
-        else:
-            self.length = final.fit(x, y, early_stopping_rounds=patience, **options).get_best_iteration() + 1
-
-    def _input(self, rows: Rows) -> Any:
-        if self.encoders is None:
-            assert rows.frame is not None
-            return rows.frame.copy()
-        scaler, words = self.encoders
-        x = np.hstack([scaler(rows), words(rows).toarray()], dtype=np.float64)
-        return x if self.floor is None else np.maximum(x - self.floor, 0)
-
-    def _target(self, sample: Sample) -> Array:
-        return self.labels[sample.y] if len(self.labels) else sample.y
+    @classmethod
+    def from_format_1(cls, old: Settings) -> Self:
+        inputs: Inputs = Table()
+        if old["encoders"] is not None:
+            scaler, words = old["encoders"]
+            inputs = ScaledMatrix.from_fields(scaler=scaler, words=words, floor=old["floor"], dtype="float64")
+        fitted = cls(old["estimator"], inputs, np.asarray(old["labels"]), length=old.get("length"))
+        fitted.sklearn_config = {"transform_output": "default"}  # its workers had no other
+        return fitted
 
     def scores(self, rows: Rows) -> Scores:
-        x, estimator = self._input(rows), self.estimator
-        if not len(self.labels):
-            return np.asarray(estimator.predict(x), dtype=np.float64).reshape(len(rows), 1)
-        theirs = list(getattr(estimator, "classes_", np.sort(self.labels)))
-        order = [theirs.index(label) for label in self.labels]
-        if hasattr(estimator, "predict_proba"):
-            return from_probabilities(np.asarray(estimator.predict_proba(x), dtype=np.float64)[:, order])
-        by_pairs = len(order) > 2 and getattr(final_step(estimator), "decision_function_shape", None) == "ovo"
-        if by_pairs or not hasattr(estimator, "decision_function"):
-            return from_probabilities(np.asarray(estimator.predict(x)).reshape(-1, 1) == self.labels, floor=0.001)
-        margins: Scores = np.asarray(estimator.decision_function(x), dtype=np.float64).reshape(len(rows), -1)
-        return margins[:, order] if len(order) > 2 else margins if order[1] else -margins
+        with sklearn.config_context(**self.sklearn_config):
+            return self.scores_of(self.estimator, self.inputs(rows))
+
+    def scores_of(self, model: Any, x: Any) -> Scores:
+        """The scores that this model, or a copy of it, gives for `x`."""
+        if not self.labels:
+            return predictions(model, x).astype(np.float64).reshape(len(x), 1)
+        output, values = self._class_output(model, x)
+        if output == "labels":
+            return from_probabilities(values.reshape(-1, 1) == np.array(self.labels), floor=WRONG_LABEL_PROBABILITY)
+        values = values.astype(np.float64).reshape(len(x), -1)
+        if values.shape[1] == 1:  # for the second of two classes
+            values = np.hstack([1 - values if output == "probabilities" else 0 * values, values])
+        if values.shape[1] != len(self.labels):
+            raise ValueError(f"the model gives {values.shape[1]} {output} for a row, not {len(self.labels)}")
+        theirs = list(getattr(model, "classes_", sorted(self.labels)))
+        values = values[:, [theirs.index(label) for label in self.labels]]
+        if output == "probabilities":
+            return from_probabilities(values)
+        return values[:, 1:] - values[:, :1] if len(self.labels) == 2 else values
+
+    def _class_output(self, model: Any, x: Any) -> tuple[Output, Array]:
+        if hasattr(model, "predict_proba"):
+            return "probabilities", _as_array(model.predict_proba(x))
+        by_pairs = len(self.labels) > 2 and getattr(final_step(model), "decision_function_shape", None) == "ovo"
+        if hasattr(model, "decision_function") and not by_pairs:
+            return "logits", _as_array(model.decision_function(x))
+        return self.output, predictions(model, x)
 
 
-def _settle_unset(estimator: Any, fitting: Fitting) -> None:
-    """Seeds what has no seed, and keeps the estimator to its worker's share of the cores."""
-    if not hasattr(estimator, "get_params"):
-        return
-    params, final = estimator.get_params(), final_step(estimator)
-    settled = {name: fitting.seed for name, value in params.items() if name.endswith("random_state") and value is None}
-    settled |= {name: fitting.threads for name, value in params.items() if name.endswith("n_jobs") and value == -1}
-    if settled:
-        estimator.set_params(**settled)
-    if "LGBMModel" in lineage(final) and final.n_jobs is None:
-        final.set_params(n_jobs=fitting.threads)
-    if "CatBoost" in lineage(final):
-        final.set_params(**({"thread_count": fitting.threads, "allow_writing_files": False} | final.get_params()))
+def is_torch_module(model: Any) -> bool:
+    return "Module" in lineage(model) and hasattr(model, "forward")
+
+
+def predictions(model: Any, x: Any) -> Array:
+    """What the model's `predict` gives. A PyTorch module or a function that has none is called."""
+    if hasattr(model, "predict"):
+        return _as_array(model.predict(x))
+    if not is_torch_module(model):
+        return _as_array(model(x))
+    import torch
+
+    weights = next(model.parameters())
+    with torch.no_grad():
+        return _as_array(model(torch.tensor(np.asarray(x), dtype=weights.dtype, device=weights.device)))
+
+
+def _as_array(values: Any) -> Array:
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)

@@ -1,8 +1,9 @@
-"""Knobs of well-known estimators, by class name, so that they need no table in the config."""
+"""The hyperparameters to tune in well-known estimators and training functions, so that they need no `model.knobs`."""
 
 from typing import Any
 
 from ngauto.knobs import Knob, Settings, one_of, span
+from ngauto.models.user.parts import lineage, params_of
 
 _ALPHA = {"alpha": span("lambda", 1e-5, 1000.0)}
 _C = {"C": span("lambda", 1e-4, 1000.0, inverse=True)}
@@ -68,34 +69,70 @@ UNSET: dict[str, Settings] = {
     },
     "CatBoost": {"depth": 6, "l2_leaf_reg": 3.0, "iterations": 1000, "learning_rate": 0.03},
 }
-CATBOOST_SYNONYMS = {
-    "n_estimators": "iterations",
-    "max_depth": "depth",
-    "reg_lambda": "l2_leaf_reg",
-    "eta": "learning_rate",
+# Other names for a knob. Where the user has set one, the knob goes by it, since the library would ignore or refuse
+# the usual name beside it. LightGBM has more aliases, but prefers the usual name to each of those.
+ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
+    "LGBMModel": {
+        "n_estimators": (
+            *("num_iterations", "n_iter", "nrounds", "max_iter", "num_tree", "num_round", "num_trees"),
+            *("num_rounds", "num_iteration", "num_boost_round"),
+        ),
+        "min_child_samples": ("min_data_in_leaf", "min_data", "min_samples_leaf"),
+        "reg_lambda": ("lambda_l2", "lambda"),
+        "colsample_bytree": ("feature_fraction", "sub_feature"),
+    },
+    "XGBModel": {"learning_rate": ("learning_rate", "eta"), "reg_lambda": ("reg_lambda", "lambda")},
+    "CatBoost": {
+        "iterations": ("n_estimators", "num_boost_round", "num_trees"),
+        "depth": ("max_depth",),
+        "l2_leaf_reg": ("reg_lambda",),
+        "learning_rate": ("eta",),
+    },
+}
+# The usual names of a training function's arguments.
+ARGUMENTS: dict[tuple[str, ...], Knob] = {
+    ("epochs", "n_epochs", "num_epochs", "max_epochs"): span("length", 2, 300),
+    ("lr", "learning_rate"): span("length", 1e-4, 0.1, inverse=True),
+    ("weight_decay", "l2"): span("lambda", 1e-6, 1.0),
+    ("dropout", "dropout_rate"): span("lambda", 0.0, 0.6, log=False),
+    ("width", "hidden", "hidden_size", "hidden_dim", "hidden_units", "units"): span("capacity", 4, 512),
+    ("layers", "n_layers", "num_layers", "hidden_layers"): span("capacity", 1, 4, log=False),
+    ("batch_size",): span("other", 16, 1024),
 }
 
 
-def lineage(estimator: Any) -> set[str]:
-    return {ancestor.__name__ for ancestor in type(estimator).__mro__}
-
-
 def known_knobs(estimator: Any) -> tuple[dict[str, Knob], Settings]:
-    """The knobs of the estimator and of all its parts, and the values of those that are unset."""
-    nested = {f"{name}__": part for name, part in estimator.get_params().items() if hasattr(part, "get_params")}
+    """The knobs of the estimator and of all its parts, and the values that their libraries use for unset ones."""
+    nested = {f"{name}__": part for name, part in params_of(estimator).items() if hasattr(part, "get_params")}
     knobs: dict[str, Knob] = {}
     unset: Settings = {}
     for prefix, part in ({"": estimator} | nested).items():
         if isinstance(part, type):
             continue
         kinds = lineage(part)
-        spelt = {
-            usual: name
-            for name, usual in CATBOOST_SYNONYMS.items()
-            if "CatBoost" in kinds and name in part.get_params()
-        }
         for table in (table for names, table in KNOWN.items() if kinds.intersection(names)):
-            knobs |= {prefix + spelt.get(name, name): knob for name, knob in table.items()}
+            knobs |= {prefix + spelling(part, name): knob for name, knob in table.items()}
+        if "LGBMModel" in kinds and (part.max_depth or 0) > 0:  # that limit, not num_leaves, may be what binds
+            knobs[f"{prefix}max_depth"] = _DEPTH["max_depth"]
         for kind in kinds.intersection(UNSET):
-            unset |= {prefix + spelt.get(name, name): value for name, value in UNSET[kind].items()}
+            unset |= {prefix + spelling(part, name): value for name, value in UNSET[kind].items()}
     return knobs, unset
+
+
+def spelling(estimator: Any, name: str) -> str:
+    """The name under which this hyperparameter takes effect in the estimator."""
+    aliases = [alias for kind in lineage(estimator).intersection(ALIASES) for alias in ALIASES[kind].get(name, ())]
+    params = params_of(estimator) if aliases else {}
+    return next((alias for alias in aliases if params.get(alias) is not None), name)
+
+
+def argument_knobs(arguments: Settings) -> dict[str, Knob]:
+    """The knobs among a training function's arguments, each with a range wide enough to hold the user's own value."""
+    knobs = {}
+    for names, knob in ARGUMENTS.items():
+        for name in names:
+            own = arguments.get(name)
+            if type(own) is int or (type(own) is float and not knob.whole):
+                low, high = knob.bounds
+                knobs[name] = knob.but(low=min(low, own or low), high=max(high, own))
+    return knobs

@@ -24,7 +24,7 @@ ERROR = {"metric": "error"}
 
 
 def quarters(rows):
-    return values(rows, noise=0.05).assign(y=lambda table: pd.threshold(table.y, [-9, -1, 0, 1, 9], labels=False))
+    return values(rows, noise=0.05).assign(y=lambda table: pd.cut(table.y, [-9, -1, 0, 1, 9], labels=False))
 
 
 @pytest.mark.parametrize(
