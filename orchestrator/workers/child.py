@@ -18,11 +18,12 @@ from ngauto.utils.usercode import describe
 from ngauto.workers.pool import Failure
 
 
-class GivenUp(BaseException):
+class Cancelled(BaseException):
     """No KeyboardInterrupt, since some estimators catch that and pass half a fit off as whole."""
 
 
 def main(threads: int) -> None:
+    """Serves requests of (the job's path, a task). One of (None, None) asks it to unmap the job."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # Whatever a model prints or asks must stay out of the pipes.
@@ -45,11 +46,12 @@ def main(threads: int) -> None:
     while True:
         try:
             path, task = pickle.loads(inbox.get())
-            loaded = loaded if path in loaded else {path: Job.load(path)}
+            if path not in loaded:
+                loaded = {} if path is None else {path: Job.load(path)}
             reply(None)  # the task's clock starts here
             with _interruptible():
-                outcome = task.run(loaded[path], threads)
-        except (Exception, GivenUp) as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
+                outcome = gc.collect() if path is None else task.run(loaded[path], threads)
+        except (Exception, Cancelled, SystemExit) as error:  # noqa: BLE001 - the edge of a trial: any fault costs only that trial
             outcome = Failure(describe(error))
         reply(outcome)
         del outcome
@@ -59,12 +61,12 @@ def main(threads: int) -> None:
 def _interruptible() -> Iterator[None]:
     """Only a task may be interrupted: half a message would spoil the pipe."""
 
-    def give_up(*_: object) -> None:
+    def cancel(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        raise GivenUp
+        raise Cancelled
 
     try:
-        signal.signal(signal.SIGINT, give_up)
+        signal.signal(signal.SIGINT, cancel)
         yield
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -78,6 +80,8 @@ def _listen(requests: BinaryIO, inbox: "SimpleQueue[bytes]") -> None:
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             child.kill()
+    if hasattr(os, "killpg") and os.getpgrp() == os.getpid():  # with the grandchildren whose parents are gone
+        os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 

@@ -1,147 +1,142 @@
 """Workers on a Dask cluster. They share no disk with the coordinator.
 
-Dask cannot stop a running task, and runs one that kills its worker four times. So each of a Dask worker's threads
-hands its tasks to a `Slot`, exactly as a local worker does.
+Dask cannot stop a running task, and runs one that kills its worker four times. So each Dask worker hands its tasks to a
+`WorkerGroup`, exactly as the local pool does. The functions sent to Dask are lambdas, which travel by value.
 """
 
-import shutil
-import tempfile
+import logging
+import pickle
+import sys
 import time
 import uuid
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
+import cloudpickle
+from distributed import Client, get_worker
 
 from ngauto.errors import InputError
-from ngauto.workers.pool import Failure, Limits
-from ngauto.workers.slot import WorkerProcess
+from ngauto.workers import dask_plugins
+from ngauto.workers.pool import CANCELLED, SECONDS_TO_STOP, Failure, Limits
+
+log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
-COUNT_EVERY = 1.0  # seconds
-
-
-class _Host(WorkerPlugin):  # type: ignore[misc]
-    """Dask sends a plugin once to every worker, those that join later included. This one carries the job."""
-
-    def __init__(self, job: bytes) -> None:
-        self.job = job
-
-    def setup(self, worker: Any) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="ngauto-", dir=worker.local_directory))
-        (self.folder / "job").write_bytes(self.job)
-        self.job = b""
-        self.free = [WorkerProcess(1, None) for _ in range(worker.state.nthreads)]
-        self.busy: set[WorkerProcess] = set()
-
-    def run(self, task: Any, limits: Limits) -> Any:
-        slot = self.free.pop() if self.free else WorkerProcess(1, None)
-        self.busy.add(slot)
-        try:
-            return slot.run(str(self.folder / "job"), task, limits)
-        finally:
-            self.busy.discard(slot)
-            self.free.append(slot)
-
-    def abandon(self) -> None:
-        for slot in list(self.busy):
-            slot.kill()
-
-    def teardown(self, worker: Any) -> None:
-        for slot in (*self.free, *self.busy):
-            slot.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-
-class _Departure(SchedulerPlugin):  # type: ignore[misc]
-    """When the coordinator goes, however it goes, its job and processes leave every worker."""
-
-    def __init__(self, client: str, name: str) -> None:
-        self.client, self.name = client, name
-
-    def remove_client(self, scheduler: Any, client: str) -> None:
-        if client == self.client:
-            scheduler.remove_plugin(self.name)
-            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
-
-
-def _run_there(name: str, task: Any, limits: Limits) -> Any:
-    return get_worker().plugins[name].run(task, limits)
-
-
-def _abandon_there(name: str, dask_worker: Any) -> None:
-    if name in dask_worker.plugins:
-        dask_worker.plugins[name].abandon()
+COUNT_EVERY = 1.0  # seconds between asking the scheduler for its workers
+SAME_EVERYWHERE = ("ngauto", "cloudpickle", "lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+SAME_IF_IMPORTED = ("catboost", "torch", "transformers", "xgboost")  # by the user's model
 
 
 class ClusterPool:
-    def __init__(self, address: str, most: int | None) -> None:
+    """A `Pool` on the Dask scheduler at `address`. `size` is the threads to plan for, by default those that it has."""
+
+    per_machine = 1
+
+    def __init__(self, address: str, size: int | None) -> None:
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"run.cluster: no Dask scheduler answers at {address}: {error}") from None
-        self._name, self._most = f"ngauto-{uuid.uuid4().hex}", most
-        self._client.register_plugin(_Departure(self._client.id, self._name), name=self._name)
-        self._pending: dict[Future[Any], Any] = {}
+        self._name, self._size = f"ngauto-{uuid.uuid4().hex}", size
+        cloudpickle.register_pickle_by_value(dask_plugins)
+        self._client.register_plugin(dask_plugins.CleanUp(self._client.id, self._name), name=self._name)
+        self._pending: dict[Future[Any], Any] = {}  # Dask's future for each of ours
         self._settling = Lock()
-        self._threads, self._counted_at = 0, -COUNT_EVERY
+        self._unfit: set[str] = set()  # the addresses of workers that joined late with other libraries
+        self._threads: dict[str, int] = {}
+        self._counted_at = -COUNT_EVERY
 
     @property
     def size(self) -> int:
+        return self._size or sum(self._usable_threads().values())
+
+    def _usable_threads(self) -> dict[str, int]:
         if time.monotonic() - self._counted_at > COUNT_EVERY:
             with suppress(OSError):
-                self._threads = sum(self._client.nthreads().values())
+                self._threads = self._client.nthreads()
             self._counted_at = time.monotonic()
-        return self._most or self._threads
-
-    @property
-    def per_machine(self) -> int:
-        return 1
+        return {address: count for address, count in self._threads.items() if address not in self._unfit}
 
     def share(self, job: Path) -> None:
-        try:
-            self._client.register_plugin(_Host(job.read_bytes()), name=self._name)
-        except ImportError as error:
-            raise InputError(f"run.cluster: ngauto must be installed on every Dask worker: {error}") from None
+        packages = [*SAME_EVERYWHERE, *(name for name in SAME_IF_IMPORTED if name in sys.modules)]
+        host, name = dask_plugins.JobHost(job.read_bytes(), dask_plugins.installed_versions(packages)), self._name
+        self._client.register_plugin(host, name=name)
+        faults = self._client.run(lambda dask_worker: dask_worker.plugins[name].fault, on_error="ignore")
+        for address, fault in faults.items():
+            if fault and address not in self._unfit:
+                raise InputError(
+                    f"run.cluster: the Dask worker at {address} {fault}. Every worker needs the versions that are here."
+                )
 
     def submit(self, task: Any, limits: Limits) -> "Future[Any]":
         future: Future[Any] = Future()
-        remote = self._pending[future] = self._client.submit(_run_there, self._name, task, limits, pure=False)
-
-        def settle(_: Any) -> None:
-            try:
-                outcome = remote.result()
-            except BaseException as error:  # noqa: BLE001 - whatever the cluster did to it costs only this task
-                outcome = Failure(f"the cluster lost it: {type(error).__name__}")
-            self._settle(future, outcome)
-
-        remote.add_done_callback(settle)
-        future.add_done_callback(lambda _: future.cancelled() and remote.cancel())
+        self._send(future, pickle.dumps((task, limits), protocol=5))
+        future.add_done_callback(self._withdraw)
         return future
+
+    def _send(self, future: "Future[Any]", request: bytes) -> None:
+        name, key = self._name, f"ngauto-{uuid.uuid4().hex}"
+        # Only a preference, so that the task is not stranded should those workers die.
+        where = {"workers": list(self._usable_threads()), "allow_other_workers": True} if self._unfit else {}
+        remote = self._client.submit(lambda: get_worker().plugins[name].run(key, request), key=key, **where)
+        self._pending[future] = remote
+        remote.add_done_callback(lambda _: self._receive(future, remote, request))
+
+    def _receive(self, future: "Future[Any]", remote: Any, request: bytes) -> None:
+        try:
+            reply = remote.result()
+        except BaseException as error:  # noqa: BLE001 - whatever the cluster did to it costs only this task
+            self._settle(future, Failure(f"the cluster lost it: {type(error).__name__}"))
+            return
+        if isinstance(reply, bytes):
+            self._settle(future, pickle.loads(reply))
+            return
+        address, fault = reply
+        if address not in self._unfit:
+            self._unfit.add(address)
+            log.warning("The Dask worker at %s %s, so it gets no work.", address, fault)
+        if self._usable_threads() and not future.done():
+            self._send(future, request)
+        else:
+            self._settle(future, Failure(f"the only Dask worker left {fault}"))
 
     def _settle(self, future: "Future[Any]", outcome: Any) -> None:
         with self._settling:
             if self._pending.pop(future, None) is not None and future.set_running_or_notify_cancel():
                 future.set_result(outcome)
 
+    def _withdraw(self, future: "Future[Any]") -> None:
+        """Takes a task back from the scheduler when the caller has cancelled its future."""
+        if future.cancelled() and (remote := self._pending.get(future)) is not None:
+            remote.cancel()
+
     def one_at_a_time(self) -> None:
         """Nothing to do: a cluster's owner gives each GPU a worker with one thread."""
 
     def cancel(self, future: "Future[Any]") -> None:
-        """One that has started holds its thread until its time limit."""
-        future.cancel()
+        self._end([future], SECONDS_TO_STOP)
 
     def abandon(self, patience: float = 0.0) -> None:
-        wait([future for future in list(self._pending) if not future.cancelled()], timeout=patience)
-        if pending := dict(self._pending):
-            for future in pending:
-                self._settle(future, Failure("it was given up"))
+        self._end(list(self._pending), patience)
+
+    def _end(self, futures: list["Future[Any]"], patience: float) -> None:
+        remotes = [remote for remote in map(self._pending.get, futures) if remote is not None]
+        for future in futures:
+            self._settle(future, CANCELLED)
+        name, keys = self._name, [remote.key for remote in remotes]
+        if remotes:
             with suppress(OSError):
-                self._client.cancel(list(pending.values()))
-                self._client.run(_abandon_there, self._name, on_error="ignore")
+                self._client.cancel(remotes)
+                self._client.run(
+                    lambda dask_worker: dask_worker.plugins[name].cancel(keys, patience), on_error="ignore"
+                )
+
+    def release(self) -> None:
+        """Dask's workers have their own copies of the job, so only the tasks have to end."""
+        self.abandon(SECONDS_TO_STOP)
 
     def close(self) -> None:
         self._client.close()

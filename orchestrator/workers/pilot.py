@@ -4,32 +4,50 @@ from ngauto.data.split import Fold
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import NO_ROWS
 from ngauto.workers.pool import Failure, Limits, Pool
-from ngauto.workers.tasks import FitTask
+from ngauto.workers.tasks import FitResult, FitTask
 
-FIRST_PILOT_ROWS = 32
+FIRST_ROWS = 32
+GROWTH = 4  # from one sample to the next
+CLEARLY_LONGER = 1.5  # a ratio of two times that noise does not explain
+# A fit that takes this share of the budget, or this many seconds, is long enough to extrapolate from.
+LONG_SHARE, LONG_SECONDS = 0.0025, 5.0
+MAX_SHARE = 0.05  # of the budget: no further fit starts once they have taken this much, imports aside
+FIRST_TIMEOUT_SHARE = 0.25  # of the budget; it is generous, since the first fit also loads libraries
+TIMEOUT_SHARE, MIN_TIMEOUT = 0.08, 3.0  # for each later fit
+
+Timings = list[tuple[int, float]]  # rows and seconds
 
 
 def time_first_fits(pool: Pool, start: Recipe, fold: Fold, limits: Limits, budget: float) -> tuple[float | None, bool]:
-    """The time of a whole fit, from a few on growing samples, and whether any used a GPU."""
-    rows = len(fold.train) + len(fold.stop)
-    patience = budget / 100
-    limits = Limits(min(max(8 * patience, 3), limits.seconds), limits.memory)
-    timings: list[tuple[int, float]] = []
-    size, on_gpu = FIRST_PILOT_ROWS, False
-    # The first fit may be slow only because a library is warming up, so it gets more patience.
-    while size <= rows / 2 and not (
-        timings and timings[-1][1] > (5 * patience if len(timings) < 2 else min(patience / 4, 5))
-    ):
+    """The seconds that a fit on the whole fold should take, if a sample could be fitted, and whether it used a GPU."""
+    rows, size, on_gpu = len(fold.train) + len(fold.stop), FIRST_ROWS, False
+    timings: Timings = []
+    while size <= rows / 2 and not _enough(timings, budget):
+        timeout = min(max((TIMEOUT_SHARE if timings else FIRST_TIMEOUT_SHARE) * budget, MIN_TIMEOUT), limits.seconds)
         task = FitTask(start.changed({"rows.share": size / rows}), fold, NO_ROWS, NO_ROWS, keep_model=False)
-        result = pool.submit(task, limits).result()
-        if isinstance(result, Failure) and result.timed_out:
-            return limits.seconds * rows / size, on_gpu
-        if not isinstance(result, Failure):  # many estimators cannot be fitted on so few rows
+        result: FitResult | Failure = pool.submit(task, Limits(timeout, limits.memory)).result()
+        if isinstance(result, FitResult):
             timings.append((size, result.fit_seconds))
             on_gpu |= result.used_gpu
-        size *= 4
-    if not timings:
-        return None, on_gpu
-    (fewer, quicker), (size, seconds) = ([(0, 0.0), *timings])[-2:]
-    per_row = (seconds - quicker) / (size - fewer) if seconds > quicker / 2 else seconds / size
-    return seconds + max(per_row, 0) * (rows - size), on_gpu
+        elif result.timed_out:
+            timings.append((size, timeout))
+            break
+        size *= GROWTH  # after any other failure too: many estimators cannot be fitted on so few rows
+    return (_extrapolated(timings, rows) if timings else None), on_gpu
+
+
+def _enough(timings: Timings, budget: float) -> bool:
+    """Whether the last fit was long, and long because of its rows rather than a fixed cost or a warm-up."""
+    seconds = [taken for _, taken in timings]
+    if len(seconds) < 2:
+        return sum(seconds) > FIRST_TIMEOUT_SHARE / 2 * budget
+    grows = seconds[-1] > CLEARLY_LONGER * seconds[-2]
+    return sum(seconds[1:]) > MAX_SHARE * budget or (grows and seconds[-1] > min(LONG_SHARE * budget, LONG_SECONDS))
+
+
+def _extrapolated(timings: Timings, rows: int) -> float:
+    """Along the line through the last two timings, or in step with the rows where the earlier was a warm-up."""
+    (fewer, earlier), (size, seconds) = [(0, 0.0), *timings][-2:]
+    was_warming_up = earlier > CLEARLY_LONGER * seconds
+    per_row = seconds / size if was_warming_up else max(seconds - earlier, 0) / (size - fewer)
+    return seconds + per_row * (rows - size)

@@ -6,29 +6,33 @@ from pathlib import Path
 from typing import Any, Protocol
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-SECONDS_TO_STOP = 0.3  # for a fit that is given up, before its worker is killed
+SECONDS_TO_STOP = 0.3  # for a cancelled fit to end by itself, before its worker is killed
 
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float  # from when the task starts
-    memory: float  # bytes, of the worker and its children
+    seconds: float  # for the task, from when it starts
+    memory: float  # bytes, for all the workers of one machine together; a task fails only if it passes this alone
 
 
 @dataclass(frozen=True)
 class Failure:
+    """What a task gives in place of its result when it raises, crashes or passes a limit."""
+
     cause: str
     timed_out: bool = False
+
+
+CANCELLED = Failure("it was cancelled")
 
 
 class Pool(Protocol):
     @property
     def size(self) -> int:
-        """How many tasks run at once."""
+        """How many tasks can run at once."""
 
     @property
-    def per_machine(self) -> int:
-        """Among how many of them `run.memory` is divided."""
+    def per_machine(self) -> int: ...
 
     def share(self, job: Path) -> None:
         """Makes this file the job of all later tasks."""
@@ -45,4 +49,8 @@ class Pool(Protocol):
     def abandon(self, patience: float = 0.0) -> None:
         """Ends every task. One that is running gets `patience` seconds to stop, since a new worker takes time too."""
 
-    def close(self) -> None: ...
+    def release(self) -> None:
+        """Ends every task, and returns once no worker maps the job's file. Windows cannot delete it until then."""
+
+    def close(self) -> None:
+        """Ends every task and every worker."""
