@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from ngauto.data.layout import Layout
-from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, Slice, Suspect
+from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, Example, Slice
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import BLOCKS, Truth
 from ngauto.metrics.scores import labels, probabilities
@@ -117,7 +117,7 @@ def _slices_of(
             yield f"{name} > {float(edge) + origin:.6g}", edge.__lt__
 
 
-def _suspects(truth: Truth, scores: Scores, classes: tuple[str, ...], place: Place) -> Iterator[Suspect]:
+def _suspects(truth: Truth, scores: Scores, classes: tuple[str, ...], place: Place) -> Iterator[Example]:
     """Rows that a model which never saw them contradicts with confidence."""
     if classes:
         chances = probabilities(scores)
@@ -135,4 +135,4 @@ def _suspects(truth: Truth, scores: Scores, classes: tuple[str, ...], place: Pla
             )
         else:
             label, predicted, confidence = f"{truth.y[row]:.6g}", f"{scores[row, 0]:.6g}", None
-        yield Suspect(source=source, row=number, label=label, predicted=predicted, confidence=confidence)
+        yield Example(source=source, row=number, label=label, predicted=predicted, confidence=confidence)

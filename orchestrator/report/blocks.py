@@ -1,18 +1,19 @@
-"""What a page is made of. All text here is plain: only the template writes markup, and it escapes."""
+"""What a report is made of, for the page and the terminal alike. All text is plain: whatever shows it escapes it."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ngauto.report.chart import Chart
 
-MAX_ROWS = 60
+MAX_ROWS = 60  # of a table or a list
 
 
 class Text(NamedTuple):
     text: str
     style: str = ""  # a class of the style sheet
     aside: str = ""  # a quieter second line
-    bar: float | None = None  # from 0 to 1
+    bar: float | None = None  # the length of a bar beside it, from 0 to 1
+    photo: str = ""  # a JPEG in base64
 
 
 class Bullets(NamedTuple):
@@ -20,14 +21,20 @@ class Bullets(NamedTuple):
     style: str = ""
 
 
+class Row(NamedTuple):
+    cells: Sequence[Text]
+    style: str = ""
+
+
 class Table(NamedTuple):
-    headings: Sequence[str]
-    rows: Sequence[Sequence[Text]]
+    headings: Sequence[Text]
+    rows: Sequence[Row]
     style: str = ""
 
 
 class Charts(NamedTuple):
     charts: Sequence[Chart]
+    style: str = ""
 
 
 class Section(NamedTuple):
@@ -36,39 +43,39 @@ class Section(NamedTuple):
     folded: bool = False
 
 
-Row = Sequence[Text | str]
 Block = Text | Bullets | Table | Charts | Section
 
 
 def section(title: str, intro: str, blocks: Iterable[Block], *, folded: bool = False) -> list[Section]:
-    """Nothing at all where there is nothing to introduce."""
+    """A list of one section, or of none if there are no blocks."""
     body = list(blocks)
     return [Section(title, [Text(intro, "quiet"), *body] if intro else body, folded)] if body else []
 
 
-def table(headings: Sequence[str], rows: Iterable[Row], style: str = "", most: int = MAX_ROWS) -> list[Block]:
+def row(*cells: Text | str, style: str = "") -> Row:
+    return Row(_texts(cells), style)
+
+
+def table(headings: Sequence[Text | str], rows: Iterable[Row], style: str = "", limit: int = MAX_ROWS) -> list[Block]:
     every = list(rows)
-    shown = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in every[:most]]
-    return [Table(headings, shown, style), *left_out(len(every) - most, "rows")] if shown else []
+    return [Table(_texts(headings), every[:limit], style), *left_out(len(every) - limit, "rows")] if every else []
 
 
 def bullets(lines: Iterable[Text | str], style: str = "") -> list[Block]:
-    every = [Text(line) if isinstance(line, str) else line for line in lines]
+    every = _texts(lines)
     return [Bullets(every[:MAX_ROWS], style), *left_out(len(every) - MAX_ROWS, "lines")] if every else []
 
 
-def charts(drawn: Iterable[Chart | None]) -> list[Block]:
-    shown = [chart for chart in drawn if chart]
-    return [Charts(shown)] if shown else []
+def charts(wanted: Iterable[Chart | None], style: str = "") -> list[Block]:
+    shown = [chart for chart in wanted if chart]
+    return [Charts(shown, style)] if shown else []
 
 
 def left_out(count: int, things: str) -> list[Block]:
-    return [Text(f"Not shown: {count:,} more {things}. audit.jsonl has them all.", "quiet")] if count > 0 else []
+    if count <= 0:
+        return []
+    return [Text(f"Not shown: {count:,} more {things}. `ngauto audit --json` has them all.", "quiet")]
 
 
-def sentence(clause: str) -> str:
-    return clause[:1].upper() + clause[1:].removesuffix(".") + "."
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+def _texts(cells: Iterable[Text | str]) -> list[Text]:
+    return [Text(cell) if isinstance(cell, str) else cell for cell in cells]

@@ -1,27 +1,45 @@
-"""The playbook's terms, for a reader who has never met them."""
+"""ngauto's few terms of its own, explained for a reader who has never met them."""
 
 from ngauto.diagnosis.gaps import GapName, Verdict
 from ngauto.record.events import Effect
+from ngauto.report.chart import BLUE, GREY, ORANGE, PURPLE
 
 GAP_MEANINGS: dict[GapName, str] = {
-    "bias": "erring even on the training rows",
-    "variance": "doing worse on new rows than on training rows",
-    "mismatch": "doing worse because deployment rows differ",
-    "dev_overfit": "a dev score flattered by the search",
+    "bias": "underfitting",
+    "variance": "overfitting",
+    "mismatch": "deployment rows differ",
+    "dev_overfit": "tuned to the dev rows",
 }
+GAP_COLOURS: dict[GapName, str] = {"bias": ORANGE, "variance": BLUE, "mismatch": PURPLE, "dev_overfit": GREY}
 VERDICT_STYLES: dict[Verdict, str] = {"open": "bad", "unclear": "unsure", "closed": "good", "not_applicable": "quiet"}
-EFFECTS: dict[Effect, tuple[str, str]] = {
-    "fixed": ("closed the gap", "good"),
-    "narrowed": ("narrowed the gap", "good"),
-    "helped_elsewhere": ("helped, but not this gap", "good"),
-    "not_proven": ("kept, gain not proven", ""),
-    "none": ("rejected", "quiet"),
+REMEDY_MEANINGS = {
+    "adapt": "learn from deployment rows",
+    "architecture": "another model family",
+    "augmentation": "synthetic training rows",
+    "blend": "an average of several models",
+    "capacity": "the model's size",
+    "early_stopping": "when to stop training",
+    "fewer_features": "a subset of the columns",
+    "grow_dev": "more dev rows",
+    "lambda": "the strength of regularisation",
+    "more_data": "training rows from data.reserve",
+    "more_features": "derived columns",
+    "polynomial_degree": "powers and products of columns",
+    "threshold": "the decision threshold",
+    "train_longer": "more iterations, in smaller steps",
+    "transfer": "a pretrained encoder",
 }
-CREDITED: tuple[Effect, ...] = ("fixed", "narrowed")
+EFFECTS: dict[Effect, tuple[str, str]] = {
+    "fixed": ("kept, and closed the gap", "good"),
+    "narrowed": ("kept, and narrowed the gap", "good"),
+    "helped_elsewhere": ("kept, and helped another gap", "good"),
+    "not_proven": ("kept, gain within noise", ""),
+    "none": ("not kept", "quiet"),
+}
 OUTCOMES = {
     "closed": "Every gap is closed",
     "plateau": "No remedy helps any more",
-    "needs_data": "It needs more data",
+    "needs_data": "The model needs more data",
     "out_of_budget": "The budget ran out",
     "running": "Still running",
     "interrupted": "Interrupted",

@@ -1,7 +1,8 @@
-"""A run as it goes: log lines, and in a terminal also the ladder and the time left."""
+"""Prints a run as it goes: a line for each event of note, and in a terminal also the ladder and the time left."""
 
+import sys
 import time
-from collections import Counter
+from collections.abc import Iterator
 from typing import Self
 
 from rich.console import Console
@@ -10,15 +11,32 @@ from rich.text import Text
 
 from ngauto.record.events import Began, Chosen, Event, Opened, Planned, Reserved, Round, Trial
 from ngauto.record.history import History
-from ngauto.report.ladder import ladder_lines
-from ngauto.report.words import duration, number, printable, shift_in_words
+from ngauto.report.data import columns_by_kind, shift_lines
+from ngauto.report.ladder import MAX_MOVED_COLUMNS, rung_lines
+from ngauto.report.models import model_name
+from ngauto.report.summary import leak_warning
+from ngauto.report.words import counted, duration, listed, number, printable, sentence
 
 MAX_NAMES = 12
 
 
+def plain_console(*, to_stderr: bool) -> Console:
+    """In a notebook it writes text to the cell, as `print` does: rich would make an HTML output of every line."""
+    in_notebook = "ipykernel" in sys.modules
+    # A notebook shows standard error in red, as if the run had failed.
+    return Console(
+        stderr=to_stderr and not in_notebook,
+        highlight=False,
+        force_jupyter=False,
+        force_terminal=False if in_notebook else None,
+    )
+
+
 class Progress:
+    """A listener for `ngauto.run`. Use it as a context manager, which starts and stops the live display."""
+
     def __init__(self, *, to_stderr: bool, ladder: bool = True) -> None:
-        self._console, self._ladder = Console(stderr=to_stderr, highlight=False), ladder
+        self._console, self._shows_ladder = plain_console(to_stderr=to_stderr), ladder
         self._history: History | None = None
         self._heard_at = time.monotonic()
         self._causes: set[str] = set()
@@ -38,30 +56,25 @@ class Progress:
             self._console.print(Text(printable(line)), soft_wrap=True)
 
     def _lines(self, event: Event, history: History) -> list[str]:
-        metric, stamp = history.sessions[-1].metric, f"[{duration(event.at):>7}]"
+        facts, stamp = history.sessions[-1], f"[{duration(event.at):>7}]"
         match event:
+            case Opened() if history.began:
+                return [*_introduction(event), f"Resuming after {counted(len(history.rounds), 'round')}."]
             case Opened():
-                resumed = [f"Resuming after {len(history.rounds)} rounds."] if history.began else []
-                return [*_introduction(event), *resumed]
+                return _introduction(event)
             case Planned():
                 return [event.description]
-            case Began() if self._ladder:
-                shift = [f"  {line}" for line in shift_in_words(event.shift)] if event.shift else []
-                return [
-                    f"{stamp} starting model: {event.champion.lead.family}",
-                    *ladder_lines(event.diagnosis, metric)[:-1],
-                    *shift,
-                ]
+            case Began() if self._shows_ladder:
+                return list(_first_diagnosis(event, facts, stamp))
             case Reserved():
-                return [f"{stamp} found {event.rows:,} reserve rows in {event.source}"]
+                return [f"{stamp} Found {counted(event.rows, 'reserve row')} in {event.source}."]
             case Trial(cause=str(cause)) if cause not in self._causes and history.began:
                 self._causes.add(cause)
-                return [f"{stamp} a trial of {event.recipe.family} failed: {cause}"]
-            case Chosen() if not self._console.is_terminal:
-                return [f"{stamp} round {event.number}: {event.remedy}, since {event.reason}"]
+                return [f"{stamp} A trial of {model_name(facts, event.recipe.family)} failed: {cause}"]
+            case Chosen() if not self._console.is_terminal:  # a terminal has it in the live display
+                return [f"{stamp} Round {event.number} tries {event.remedy}: {event.reason}."]
             case Round():
-                result = f"accepted, dev {number(event.after.errors.dev, metric)}" if event.accepted else "rejected"
-                return [f"{stamp} round {event.number}: {event.remedy} for {event.gap} {result} ({event.changed})"]
+                return [f"{stamp} {_round_result(event, facts.metric)}"]
         return []
 
     def _status(self) -> Text:
@@ -70,22 +83,38 @@ class Progress:
             return Text("Reading the data…", style="dim")
         facts, chosen = history.sessions[-1], history.unfinished
         left = facts.config["run"]["budget"] - history.spent - (time.monotonic() - self._heard_at)
-        doing = f"Round {chosen.number}: {chosen.remedy} for {chosen.gap}" if chosen else "Fitting"
-        ladder = "\n".join(ladder_lines(history.diagnosis, facts.metric)) if history.began else ""
-        return Text.assemble(
-            "\n", ladder, "\n", (f"{doing} · {len(history.trials)} trials · {duration(max(left, 0))} left", "bold")
-        )
+        doing = f"Round {chosen.number}: {chosen.remedy} for {chosen.gap}" if chosen else "Training"
+        status = f"{doing} · {counted(len(history.trials), 'trial')} · {duration(max(left, 0))} of the budget left"
+        ladder = rung_lines(history.diagnosis, facts.metric) if history.began else []
+        return Text.assemble("\n".join(["", *ladder, ""]), (printable(status), "bold"))
 
 
 def _introduction(facts: Opened) -> list[str]:
-    task = f"multiclass, {len(facts.classes)} classes" if facts.task == "multiclass" else facts.task
-    positive = f", positive {facts.classes[-1]!r}" if facts.task == "binary" else ""
-    lines = [f"Target {facts.target!r}: {task}{positive}. Metric: {facts.metric}."]
-    for kind, count in Counter(facts.columns.values()).items():
-        names = [name for name, its_kind in facts.columns.items() if its_kind == kind]
-        lines.append(f"  {kind} ({count}): {', '.join(names[:MAX_NAMES])}{', …' * (count > MAX_NAMES)}")
+    task = "regression"
+    if facts.task == "binary":
+        task = f"binary classification, with {facts.classes[-1]!r} as the positive class"
+    elif facts.classes:
+        task = f"classification, with {len(facts.classes):,} classes"
+    direction = "higher" if facts.higher_is_better else "lower"
+    lines = [f"Target {facts.target!r}: {task}. Metric: {facts.metric}, {direction} is better."]
+    for kind, names in columns_by_kind(facts).items():
+        lines.append(f"  {counted(len(names), f'{kind} column')}: {listed(names, MAX_NAMES)}")
     lines += [f"Note: {note}" for note in facts.notes]
-    return lines + [
-        f"Warning: {name!r} alone all but gives the target away. It is kept; is it known in time?"
-        for name in facts.leaky_columns
-    ]
+    return [*lines, leak_warning(facts.leaky_columns)] if facts.leaky_columns else lines
+
+
+def _first_diagnosis(began: Began, facts: Opened, stamp: str) -> Iterator[str]:
+    name = model_name(facts, began.champion.lead.family)
+    yield f"{stamp} The starting model is {name}. Its {facts.metric}, and each gap to the line above (95% interval):"
+    yield from rung_lines(began.diagnosis, facts.metric)
+    yield f"  {sentence(began.diagnosis.reason)}"
+    if began.shift:
+        yield from (f"  {line}" for line in shift_lines(began.shift, MAX_MOVED_COLUMNS))
+
+
+def _round_result(past: Round, metric: str) -> str:
+    what = f"Round {past.number}, {past.remedy} for {past.gap}"
+    if not past.accepted:
+        return f"{what}: no better than the model so far (best trial: {past.changed})."
+    before, after = (number(side.errors.dev, metric) for side in (past.before, past.after))
+    return f"{what}: kept, dev {before} → {after} ({past.changed})."

@@ -1,81 +1,108 @@
-"""The audit, for a person at a terminal."""
+"""The audit, for a person at a terminal. It shows the page's first sections, from the same blocks."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
+import rich.table
+import rich.text
 from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from ngauto.recipe import describe_champion
 from ngauto.record.audit import Audit
-from ngauto.record.events import Finished, Round
-from ngauto.report.ladder import ladder_lines
-from ngauto.report.words import against_the_start, duration, handover, number, printable, with_interval
+from ngauto.report.blocks import Block, Bullets, Section, Table, Text, left_out, row, section, table
+from ngauto.report.ledger import ledger
+from ngauto.report.models import handover, paste_line
+from ngauto.report.outlook import outlook
+from ngauto.report.progress import plain_console
+from ngauto.report.rounds import gain_cell, gain_format, most_telling, result_cell
+from ngauto.report.summary import alerts, result
+from ngauto.report.words import counted, duration, printable, shortened
 
-STYLES = {"fixed": "bold green", "narrowed": "green", "helped_elsewhere": "green", "not_proven": "", "none": "dim"}
-MAX_ROUNDS = 40  # past this, rejected rounds are only counted
-PIPE_WIDTH = 150
+STYLES = {
+    "title": "bold underline",
+    "lead": "bold",
+    "name": "bold",
+    "total": "bold",
+    "quiet": "dim",
+    "good": "green",
+    "unsure": "yellow",
+    "bad": "red",
+}
+MAX_ROUNDS = 25  # about one screen
+MAX_FAILURES = 5
+LONGEST_CELL = 90
+PIPE_WIDTH = 120
 
 
-def print_audit(audit: Audit, folder: Path) -> None:
-    console = Console(highlight=False)
-    console.width = console.width if console.is_terminal else PIPE_WIDTH
-    history, metric = audit.history, audit.facts.metric
-    shown = [past for past in history.rounds if past.accepted or len(history.rounds) <= MAX_ROUNDS]
-    if shown:
-        console.print(_rounds(shown, metric, wide=console.width >= 120))
-    hidden = len(history.rounds) - len(shown)
-    lines = [f"{hidden} rejected rounds are not shown; --json has them."] if hidden else []
-    lines += [f"{count} trials failed: {cause}" for cause, count in audit.failures.items()]
-    if audit.diagnosis:
-        first, last = history.start.diagnosis.errors.dev, history.diagnosis.errors.dev
-        lines += [*ladder_lines(audit.diagnosis, metric)[:-1], "", *audit.summary]
-        lines.append(
-            f"Dev {metric}: {number(first, metric)} → {number(last, metric)}. "
-            f"Model: {describe_champion(history.champion)}."
+def print_audit(audit: Audit, folder: Path, *, rounds: bool = True, to_stderr: bool = False) -> None:
+    """The ledger, the outlook and the result. Pass `rounds=False` where progress has printed each round already."""
+    console = plain_console(to_stderr=to_stderr)
+    if not console.is_terminal:
+        console.width = PIPE_WIDTH
+    sections = [*ledger(audit), *outlook(audit), *(_rounds(audit) if rounds else ()), *result(audit)]
+    _print(console, [*sections, *_last_lines(audit, folder)])
+
+
+def _rounds(audit: Audit) -> list[Section]:
+    every = audit.history.rounds
+    shown, write = most_telling(every, MAX_ROUNDS), gain_format(every, audit.facts.metric)
+    rows = (
+        row(
+            str(past.number),
+            f"{past.remedy} for {past.gap}",
+            past.changed,
+            gain_cell(past.gain, write).text,
+            result_cell(audit, past),
+            duration(past.seconds),
         )
-    if history.finished:
-        lines += _ending(audit, history.finished, folder)
-    else:
-        lines.append(
-            f"The run is {audit.outcome} after {duration(history.spent)}."
-            + " The same command resumes it." * (audit.outcome == "interrupted")
-        )
-    console.print(Text(printable("\n".join(lines))), soft_wrap=True)
+        for past in shown
+    )
+    blocks = table(("#", "Remedy", "Its best trial", "Gain on dev", "Result", "Time"), rows)
+    return section("Rounds", "", [*blocks, *left_out(len(every) - len(shown), "rounds, of less gain")])
 
 
-def _rounds(rounds: list[Round], metric: str, *, wide: bool) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1 if wide else 0))
-    gain_heading = "gain (95%)" if wide else "gain"
-    for heading in ("#", "gap", "remedy", "what changed", "gap before → after", gain_heading, "verdict", "time"):
-        wraps = heading in ("what changed", "gap before → after")
-        table.add_column(
-            heading, justify="right" if heading in ("#", "time") else "left", no_wrap=not wraps, overflow="fold"
-        )
-    for past in rounds:
-        before, after = (number(side.gaps[past.gap].value, metric, digits=2) for side in (past.before, past.after))
-        gain = number(past.gain.value if past.gain else None, metric, digits=2, signed=True)
-        if wide and past.gain:
-            gain = with_interval(past.gain, metric, digits=2, signed=True)
-        verdict = past.effect.replace("_", " ") if past.accepted else "rejected"
-        what = (str(past.number), past.gap, past.remedy, past.changed)
-        cells = (*what, f"{before} → {after}", gain, verdict, duration(past.seconds))
-        table.add_row(*(Text(printable(cell)) for cell in cells), style=STYLES[past.effect])
-    return table
+def _last_lines(audit: Audit, folder: Path) -> list[Text]:
+    finished, failures = audit.history.finished, list(audit.failures.items())[:MAX_FAILURES]
+    lines = [Text(f"{counted(count, 'trial')} failed: {cause}") for cause, count in failures if audit.history.began]
+    lines += [Text(alert, "bad") for alert in alerts(audit)]
+    if finished:
+        lines += map(Text, handover(finished))
+        if finished.paste:
+            lines.append(Text(f"Parameters to paste into your own model: {paste_line(finished)}"))
+        lines.append(Text(f"Report: {folder / 'report.html'}"))
+    return lines
 
 
-def _ending(audit: Audit, finished: Finished, folder: Path) -> list[str]:
-    metric, test, lines = audit.facts.metric, finished.test, []
-    if test:
-        lines.append(f"Test {metric}: {with_interval(test, metric)} on {test.rows:,} rows, for the {test.scored}.")
-        lines.append(against_the_start(test, metric))
-    lines += handover(finished)
-    if audit.test_openings > 1:
-        lines.append(f"The test rows have been opened {audit.test_openings} times, since the run was continued.")
-    if finished.paste:
-        lines.append(f"Parameters to paste: set_params(**{finished.paste!r})")
-    lines.append(f"Outcome: {finished.outcome} after {duration(finished.at)}; {finished.reason}.")
-    if not audit.meets_requirement:
-        lines.append(f"The model misses goal.require = {audit.required:g}.")
-    return [*lines, *(f"Next: {step}" for step in finished.advice), f"Report: {folder / 'report.html'}"]
+def _print(console: Console, blocks: Iterable[Block]) -> None:
+    """Charts are the page's alone."""
+    for block in blocks:
+        if isinstance(block, Section):
+            console.print()
+            console.print(_styled(block.title, "title"))
+            _print(console, block.blocks)
+        elif isinstance(block, Text):
+            console.print(_styled(f"{block.text} {block.aside}".strip(), block.style), soft_wrap=True)
+        elif isinstance(block, Bullets):
+            _print(console, (line._replace(text=f"- {line.text}") for line in block.lines))
+        elif isinstance(block, Table):
+            console.print(_table(block))
+
+
+def _table(block: Table) -> rich.table.Table:
+    shown = rich.table.Table(
+        box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, header_style=""
+    )
+    for heading in block.headings:
+        shown.add_column(_cell(heading), overflow="fold", vertical="top")
+    for one in block.rows:
+        shown.add_row(*map(_cell, one.cells), style=STYLES.get(one.style))
+    return shown
+
+
+def _cell(cell: Text) -> rich.text.Text:
+    text = _styled(shortened(cell.text, LONGEST_CELL), cell.style)
+    return rich.text.Text.assemble(text, "\n", _styled(cell.aside, "quiet")) if cell.aside else text
+
+
+def _styled(text: str, style: str) -> rich.text.Text:
+    return rich.text.Text(printable(text), style=STYLES.get(style, ""))

@@ -1,7 +1,21 @@
 """Logs of runs that never took place, for the page to show."""
 
+import html
+import re
+
 from ngauto.data.split_plan import SplitPlan, SplitSizes
-from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, MovedColumn, Shift, Slice, Suspect
+from ngauto.diagnosis.analyses import (
+    Bin,
+    ClassScore,
+    ErrorAnalysis,
+    ErrorGroup,
+    Example,
+    MovedColumn,
+    PredictionCurves,
+    RankingCurves,
+    Shift,
+    Slice,
+)
 from ngauto.diagnosis.findings import CurvePoint, Forecast, Interval, LearningCurve
 from ngauto.diagnosis.gaps import Errors, diagnose_numbers
 from ngauto.recipe import Champion, Recipe
@@ -15,6 +29,10 @@ START = Recipe(family="linear", settings={"lambda": 0.01, "degree": 2})
 BEFORE = diagnose_numbers(Errors(human=0.02, train=0.021, train_dev=0.09, dev=0.12))
 AFTER = diagnose_numbers(Errors(human=0.02, train=0.028, train_dev=0.035, dev=0.06))
 GAIN = Interval(value=0.06, low=0.04, high=0.08)
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub(r"(?s)<style.*?</style>|<[^>]*>", " ", markup)).split())
 
 
 def audit_of(log, outcome="interrupted", required=None):
@@ -80,7 +98,7 @@ def study(number, *, accepted, knob="lambda", values=(0.1, 1.0, 10.0, 100.0)):
         expected_gain=0.05 if accepted else -0.002,
         before=BEFORE if number == 1 else AFTER,
         after=AFTER,
-        champion=Champion.of(trials[1].recipe),
+        champion=Champion.of(trials[1].recipe if accepted else trials[1].recipe.changed({"seed": number - 1})),
         plan=PLAN,
         sizes=SIZES,
     )
@@ -123,10 +141,25 @@ def ending(name):
         beats_constant=True,
         classes=classes,
     )
+    example = Example(
+        source="data.dev", row=7, label=name, predicted="stays", confidence=0.99, identifier=name, text=name
+    )
+    ranking = RankingCurves(
+        label=name,
+        share=0.5,
+        roc=((0, 0), (0.1, 0.9), (1, 1)),
+        roc_auc=0.9,
+        precision_recall=((1, 0.5), (0, 1)),
+        average_precision=0.8,
+    )
     errors = ErrorAnalysis(
         row_loss="error rate",
         slices=(Slice(where=f"{name} is empty", rows=90, error=0.2, error_elsewhere=0.04, most_gain=0.02),),
-        suspects=(Suspect(source="data.dev", row=7, label=name, predicted="stays", confidence=0.99),),
+        suspects=(example, example.but(thumbnail=name)),
+        curves=PredictionCurves(
+            calibration=(Bin(rows=9, predicted=0.1, observed=0.2, low=0, high=0.4),), ranking=(ranking,)
+        ),
+        groups=(ErrorGroup(rows=9, most_gain=0.01, words=(name,), mistake=name, examples=(example,)),),
         classes=classes,
         confusion=((380, 20), (28, 372)),
     )

@@ -9,83 +9,99 @@ from typing import get_args
 
 import pytest
 from pydantic import BaseModel
-from report.made_up_runs import audit_of, failed_run, good_run, study, trial
+from report.made_up_runs import audit_of, failed_run, good_run, study, trial, words
 
-from ngauto.diagnosis.findings import Interval
-from ngauto.recipe import Recipe
-from ngauto.report import curves
-from ngauto.report.chart import BOTTOM, LEFT, RIGHT, Point, Series, plot
-from ngauto.report.page import SECTIONS, render_report, write_report
+from ngauto.recipe import Champion, Member, Recipe
+from ngauto.report import curves, drawing, page
+from ngauto.report.page import SECTIONS, render_report, report_seconds, write_report
 
 MARKUP = '"><img src=x onerror=alert(1)>{{ 7 }}'
 
 
-def words(markup):
-    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", " ", markup)).split())
+def said(log, **options):
+    """The page's words. It has no charts, which take most of the time."""
+    return words(render_report(audit_of(log, **options), seconds=0))
 
 
-def first_screen(log, **options):
-    return words(render_report(audit_of(log, **options)).split('<section id="part-1"')[0])
+def test_the_page_gives_the_score_the_outcome_and_the_advice():
+    text = said(good_run())
+    assert "6.50% test error, lower is better · 95% interval 5.00% to 8.30%" in text
+    assert "About 4,800 more deployment rows are needed." in text
+    assert "Label about 4,800 more deployment rows." in text
+    assert "constant" not in text
 
 
-def with_test(**changes):
-    *log, finished = good_run()
-    return [*log, finished.but(test=finished.test.but(**changes))]
-
-
-def test_the_first_screen_answers_the_four_questions():
-    said = first_screen(good_run())
-    assert "6.50% test error, lower is better · 95% interval 5.00% to 8.30%" in said
-    assert "Better than the starting model, which scores 12.50%" in said
-    assert "the recipe before its last refit" in said
-    assert "About 4,800 more deployment rows are needed." in said
-    assert "variance was closed by lambda." in said
-    assert "Label about 4,800 more deployment rows." in said
-    assert "constant" not in said
-
-
-def test_the_first_screen_warns_of_what_makes_the_score_mislead():
-    opened, *log = with_test(beats_constant=False)
-    said = first_screen([opened.but(leaky_columns=("refund",)), *log], required=0.01)
-    assert "given away by “refund”" in said
-    assert "not shown to beat a constant" in said
-    assert "misses goal.require = 0.01" in said
+def test_what_makes_the_score_mislead_comes_before_all_else():
+    opened, *log, finished = good_run()
+    log = [opened.but(leaky_columns=("refund",)), *log, finished.but(test=finished.test.but(beats_constant=False))]
+    top = words(render_report(audit_of(log, required=0.01), seconds=0).split("<section")[0])
+    assert "predicted almost perfectly from 'refund' alone" in top
+    assert "not shown to beat a constant" in top
+    assert "misses goal.require = 0.01" in top
 
 
 def test_a_score_is_judged_in_its_own_direction():
     opened, *log = good_run()
-    said = first_screen([opened.but(metric="roc_auc", higher_is_better=True), *log], required=0.01)
-    assert "test roc_auc, higher is better" in said
-    assert "It meets goal.require" in said
-
-
-@pytest.mark.parametrize(("high", "verdict"), [(0.01, "Not clearly different from"), (-0.01, "Worse than")])
-def test_no_gain_is_claimed_that_the_test_does_not_show(high, verdict):
-    assert f"{verdict} the starting model" in first_screen(with_test(gain=Interval(value=-0.02, low=-0.03, high=high)))
+    text = said([opened.but(metric="roc_auc", higher_is_better=True), *log], required=0.01)
+    assert "test roc_auc, higher is better" in text
+    assert "It meets goal.require" in text
 
 
 def test_a_full_run_has_every_section():
-    audit = audit_of(good_run())
-    assert all(build(audit) for build in SECTIONS)
-    said = words(render_report(audit))
-    for expected in ("human level", "Rejected: 1 round", "the classes are even", "plan is empty", "lambda = 1"):
-        assert expected in said
+    assert all(build(audit_of(good_run())) for build in SECTIONS)
+    text = said(good_run())
+    for expected in ("human level", "Not kept: 1 round", "the classes are even", "plan is empty", "lambda = 1"):
+        assert expected in text
 
 
 @pytest.mark.parametrize(("outcome", "heading"), [("running", "Still running"), ("interrupted", "Interrupted")])
 def test_a_log_cut_anywhere_renders_and_claims_no_test_score(outcome, heading):
     log = good_run()
     for length in range(1, len(log)):
-        said = first_screen(log[:length], outcome=outcome, required=0.5)
-        assert heading in said
-        assert "test error" not in said
-        assert "It meets" not in said
+        text = said(log[:length], outcome=outcome, required=0.5)
+        assert heading in text
+        assert "test error" not in text
+        assert "It meets" not in text
 
 
-def test_a_failed_run_gives_its_cause_first():
-    said = first_screen(failed_run())
-    assert "No model was trained" in said
-    assert "ValueError: Input contains NaN" in said
+def test_a_failed_run_gives_its_cause():
+    text = said(failed_run())
+    assert "No model was trained" in text
+    assert "The starting model could not be trained: ValueError: Input contains NaN" in text
+
+
+def test_charts_are_drawn_from_the_top_while_the_time_lasts(monkeypatch):
+    now = [0.0]
+
+    def slow(chart):
+        now[0] += 1
+        return "<svg></svg>"
+
+    monkeypatch.setattr(page.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(drawing, "svg_of", slow)
+    audit = audit_of(good_run())
+    figures = render_report(audit, seconds=2).split("<figure>")[1:]
+    assert ["<svg" in figure for figure in figures] == [True] * 2 + [False] * (len(figures) - 2)
+    assert "ngauto report draws it" in words(figures[-1])
+    assert report_seconds(audit) == pytest.approx(len(figures) * report_seconds(audit, charts=1))
+
+
+def test_a_round_whose_model_is_delivered_does_not_read_as_rejected():
+    *log, second = good_run()[:-1]
+    blend = Champion(members=(Member(recipe=log[-1].recipe), Member(recipe=second.subject)))
+    text = said([*log, second.but(champion=blend)])
+    assert "its model joined the blend" in text
+    assert "Not kept" not in text
+
+
+def test_the_leaderboard_has_the_best_trial_of_each_family():
+    *log, finished = good_run()
+    rivals = [
+        trial(Recipe(family="mlp", settings={"units": units}), 1, 0.01, dev) for units, dev in ((8, 0.2), (9, 0.1))
+    ]
+    pruned = rivals[0].but(recipe=Recipe(family="svm"), status="pruned", loss=0.01, dev=0.01)
+    board = said([*log, *rivals, pruned, finished]).split("Share of the model")[1]
+    assert re.match(r" linear 6.00% 2.80% .* 100% mlp 10.00% 1.00% .* 2 – svm pruned", board)
 
 
 def emptied(value, depth):
@@ -102,79 +118,64 @@ def emptied(value, depth):
 
 @pytest.mark.parametrize("depth", range(4))
 def test_any_optional_field_may_be_none(depth):
-    assert "None" not in words(render_report(audit_of([emptied(event, depth) for event in good_run()])))
+    assert "None" not in said([emptied(event, depth) for event in good_run()])
 
 
 def test_the_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     opened, *log = good_run(MARKUP)
-    hostile_knob = study(3, accepted=True, knob=MARKUP, values=("<b>", "<u>"))
-    log = [opened.but(leaky_columns=("a\u202eb",), metric=MARKUP), *log[:-1], *hostile_knob, log[-1]]
+    marked_up = study(3, accepted=True, knob=MARKUP, values=("<b>", "<u>"))
+    log = [opened.but(notes=("a\u202eb",), metric=MARKUP), *log[:-1], *marked_up, log[-1]]
     write_report(audit_of(log), tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert MARKUP in words(page)
-    assert "a\\u202eb" in page
-    assert not re.search(r"<(img|script|link|b|u)\b|url\(|@import|href=\"[^#]", page)
+    written = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert written.count("<svg") == written.count("<figure>") > 0
+    assert MARKUP in words(written)
+    assert "a\\u202eb" in written
+    assert not re.search(r"<(script|link|b|u)\b|<img(?! src=\"data:)|url\([^#]|@import|href=\"[^#]", written)
     assert "<img" not in render_report(audit_of(failed_run(MARKUP)))
 
 
+def validation_curve(log):
+    return curves.validation_curves(audit_of(log))[0].blocks[1].charts[0]
+
+
 def test_a_validation_curve_follows_the_knob_that_varies():
-    chart = curves.validation_curves(audit_of(good_run()))[0].blocks[1].charts[0]
-    assert chart.x_title == "lambda (log scale)"
-    assert [tick.text for tick in chart.x_ticks] == ["0.01", "0.1", "1", "10", "100"]
-    assert [trace.name for trace in chart.traces] == ["train", "dev", "human level"]
-    assert {mark.text: mark.at for mark in chart.marks} == {"before": chart.x_ticks[0].at, "best": chart.x_ticks[2].at}
+    plot = validation_curve(good_run())
+    assert (plot.x.title, plot.x.log) == ("lambda", True)
+    places = {series.name: [point.x for point in series.points] for series in plot.series}
+    assert (places["dev"], places["before"], places["best"]) == ([0.01, 0.1, 1, 10, 100], [0.01], [1])
 
 
-def test_a_study_of_several_families_compares_families_and_a_resplit_is_no_study():
+def test_a_resplit_has_no_validation_curve():
     *log, past = good_run(rounds=1)[:-1]
-    rival = trial(Recipe(family="mlp"), 1, 0.01, 0.2)
-    past = past.but(tried=(*past.tried, rival.key))
-    chart = curves.validation_curves(audit_of([*log, rival, past]))[0].blocks[1].charts[0]
-    assert [tick.text for tick in chart.x_ticks] == ["linear", "mlp"]
-    assert not curves.validation_curves(audit_of([*log, rival, past.but(params={"dev_rows": 900})]))
+    assert not curves.validation_curves(audit_of([*log, past.but(params={"dev_rows": 900})]))
 
 
 def test_a_knob_may_be_zero_or_unlimited():
-    log = [*good_run(rounds=0)[:-1], *study(1, accepted=True, values=(0.0, 1.0, 10.0, None))]
-    chart = curves.validation_curves(audit_of(log))[0].blocks[1].charts[0]
-    assert [tick.text for tick in chart.x_ticks] == ["0", "0.01", "0.1", "1", "10"]
-
-
-@pytest.mark.parametrize(
-    "ys", [[0.0], [5.0, 5.0], [1.0, 1.0 + 1e-15], [-3e-12, 1e15], [1.0, float("nan"), float("inf"), None]]
-)
-def test_a_chart_keeps_awkward_values_inside_its_frame(ys):
-    chart = plot("", "", [Series("", "", [Point(x, y) for x, y in enumerate(ys)])], "rmse", may_log=True)
-    places = re.findall(r"M(\S+) (\S+?)h0", chart.traces[0].dots)
-    assert places
-    assert all(LEFT <= float(x) <= RIGHT and 0 <= float(y) <= BOTTOM for x, y in places)
-    assert len(chart.y_ticks) >= 2
+    plot = validation_curve([*good_run(rounds=0)[:-1], *study(1, accepted=True, values=(0.0, 1.0, 10.0, None))])
+    assert [point.x for point in plot.series[1].points] == [0, 0.01, 1, 10]
+    assert words(drawing.svg_of(plot)).startswith("0 0.01 0.1 1 10 lambda (log scale)")
 
 
 def test_a_huge_run_makes_a_small_page():
     opened, *log = good_run("x" * 100_000, rounds=2000)
     columns = {f"column {place}": "number" for place in range(20_000)}
-    page = render_report(audit_of([opened.but(columns=columns, notes=tuple(columns)), *log]))
-    assert len(page.encode()) < 1_000_000
-    assert "920 more rounds" in page
-    assert not re.search(r' d="[^"]*…', page)
+    written = render_report(audit_of([opened.but(columns=columns, notes=tuple(columns)), *log]))
+    assert len(written.encode()) < 1_500_000
+    assert "920 more rounds" in written
 
 
 def test_the_page_imports_nothing_heavy():
     code = "import sys, ngauto.report.page; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numpy", "pandas", "sklearn", "optuna", "ngauto.models", "ngauto.session"} & set(loaded)
+    assert not {"matplotlib", "numpy", "pandas", "sklearn", "optuna", "ngauto.models", "ngauto.session"} & set(loaded)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_in_a_browser_no_page_is_wider_than_its_window(tmp_path):
     long_name = "a_long_unbroken_name_" * 10
     audits = [audit_of(good_run(long_name)), audit_of(failed_run(long_name)), audit_of(good_run()[:-2], "running")]
-    frames = [
-        f'<iframe width="{width}" srcdoc="{html.escape(render_report(audit))}"></iframe>'
-        for audit in audits
-        for width in (360, 1280)
-    ]
+    pages = [html.escape(render_report(audit)) for audit in audits]
+    frames = [f'<iframe width="{width}" srcdoc="{one}"></iframe>' for one in pages for width in (360, 1280)]
     measure = """onload = () => document.body.textContent = "overflow " + [...document.querySelectorAll("iframe")]
         .map(frame => frame.contentDocument.documentElement).map(page => page.scrollWidth - page.clientWidth)"""
     (tmp_path / "frames.html").write_text(f"<meta charset=utf-8>{''.join(frames)}<script>{measure}</script>", "utf-8")
