@@ -16,7 +16,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from ngauto.data.rows import Rows
+from ngauto.data.rows import Rows, random_rows
 from ngauto.delivery.model import Model
 from ngauto.metrics.scores import probabilities, threshold_probability
 from ngauto.models.user import tree_columns
@@ -39,10 +39,12 @@ def write_plain_file(folder: Path, model: Model, rows: Rows) -> str | None:
     Otherwise any earlier file is removed, since it would hold another model.
     """
     (folder / PLAIN_FILE).unlink(missing_ok=True)
-    fitted = model.fitted[0][0].last.predictor
-    if len(model.fitted) > 1 or not isinstance(fitted, FittedEstimator) or isinstance(fitted.inputs, ScaledMatrix):
+    if len(model.fitted) != 1 or model.attachments.student is not None:  # a blend, or a model distilled for speed
         return None
-    rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:ROWS_TO_VERIFY])
+    fitted = model.fitted[0][0].last.predictor
+    if not isinstance(fitted, FittedEstimator) or isinstance(fitted.inputs, ScaledMatrix):
+        return None
+    rows = rows.take(random_rows(len(rows), ROWS_TO_VERIFY))
     expected, fault = model.scores(rows), None
     cloudpickle.register_pickle_by_value(tree_columns)
     for candidate in _candidates(fitted):
@@ -54,7 +56,8 @@ def write_plain_file(folder: Path, model: Model, rows: Rows) -> str | None:
         except Exception as error:  # noqa: BLE001 - the user's code may raise anything, and the run's model stands
             fault = f"fails with {describe(error)}"
             continue
-        if _agree(found, expected, classes=bool(fitted.labels)):
+        # The delivered model keeps to a bound that the target plainly has, such as 0. The user's own is left as it is.
+        if _agree(model.manifest.clipped(found), expected, classes=bool(fitted.labels)):
             replace_file(folder / PLAIN_FILE, content)
             return PLAIN_FILE
         fault = "does not predict what the delivered model does"
@@ -91,6 +94,4 @@ def _agree(found: Scores, expected: Scores, *, classes: bool) -> bool:
         return False
     if classes:
         return bool(np.allclose(probabilities(found), probabilities(expected), rtol=0, atol=TOLERANCE))
-    # The delivered model keeps to a bound that the target plainly has, such as 0. The user's own is left as it is.
-    bounded = found.clip(expected.min(), expected.max())
-    return bool(np.allclose(bounded, expected, rtol=0, atol=TOLERANCE * (np.ptp(expected) or abs(expected).max())))
+    return bool(np.allclose(found, expected, rtol=0, atol=TOLERANCE * (np.ptp(expected) or abs(expected).max())))
