@@ -60,6 +60,9 @@ class Error(LabelMetric):
         missed: Array = (true - hits).sum(axis=1) / true.sum(axis=1)
         return missed
 
+    def one_miss(self, truth: Truth, loss: float) -> float:
+        return 1 / len(truth)
+
 
 class BalancedError(LabelMetric):
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
@@ -101,6 +104,9 @@ class Matthews(LabelMetric):
         variances = (1 - (true**2).sum(axis=1)) * (1 - (predicted**2).sum(axis=1))
         return 1 - np.where(variances > NO_WEIGHT**2, covariance / np.sqrt(variances), 0)
 
+    def one_miss(self, truth: Truth, loss: float) -> float:
+        return 2 * super().one_miss(truth, loss)  # it runs from -1 to 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cost(LabelMetric):
@@ -113,8 +119,11 @@ class Cost(LabelMetric):
         cost: Array = (true - hits) @ [self.false_positive, self.false_negative] / true.sum(axis=1)
         return cost
 
-    def grain(self, truth: Truth) -> float:
-        return min(self.false_positive, self.false_negative) / max(len(truth), 1)
+    def resolution(self, truth: Truth) -> float:
+        return min(self.false_positive, self.false_negative) / len(truth)
+
+    def one_miss(self, truth: Truth, loss: float) -> float:
+        return max(self.false_positive, self.false_negative) / len(truth)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +134,9 @@ class Recall(LabelMetric):
 
     def from_counts(self, hits: Array, true: Array, predicted: Array) -> Array:
         return 1 - hits[:, 1] / true[:, 1]
+
+    def one_miss(self, truth: Truth, loss: float) -> float:
+        return 1 / max(np.count_nonzero(truth.y), 1)
 
     def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
         precise = hits[:, 1] >= self.min_precision * predicted[:, 1] - NO_WEIGHT

@@ -30,7 +30,7 @@ class RocAuc(Metric):
         return self.estimate(truth, scores).value
 
     def estimate(self, truth: Truth, scores: Scores, threshold: float | None = None) -> Estimate:
-        """By DeLong's method: a row's pull is its share of the misordered pairs."""
+        """By DeLong's method: a row's influence is its share of the misordered pairs."""
         losses, influence = [], np.zeros(len(truth))
         for positive, place, positives, negatives in _against_the_rest(truth, scores):
             negatives_above = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
@@ -43,7 +43,13 @@ class RocAuc(Metric):
             return Estimate.exact(np.nan)
         blocks = int(np.count_nonzero(np.bincount(truth.block)))
         by_block = np.bincount(truth.block, influence / len(losses), BLOCKS) * np.sqrt(blocks / max(blocks - 1, 1))
-        return Estimate(float(np.mean(losses)), by_block, blocks, self.grain(truth) / 2)
+        return self.with_floors(Estimate(float(np.mean(losses)), by_block, blocks), truth)
+
+    def resolution(self, truth: Truth) -> float:
+        return 1 / (2 * len(truth))  # a row ranked at random misorders half of its pairs
+
+    def one_miss(self, truth: Truth, loss: float) -> float:
+        return super().one_miss(truth, loss) / 2
 
 
 class AveragePrecision(Metric):
