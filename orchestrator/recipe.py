@@ -1,6 +1,7 @@
 """Frozen descriptions of models. A recipe holds all that it takes to fit one again."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
@@ -17,6 +18,7 @@ STEPS: Settings = {
     "rows.from_end": False,
     "target.log": False,
     "features.text_encoder": "",
+    "features.text_tokens": 0,
     "features.image_encoder": "",
     "features.image_size": 0,
     "features.words": True,
@@ -129,9 +131,11 @@ class Champion(Frozen):
 
 
 def describe_settings(settings: Mapping[str, Any]) -> str:
-    return ", ".join(
+    """The settings on one line, without the commit hash that pins a pretrained encoder."""
+    line = ", ".join(
         f"{name} = {value:g}" if type(value) is float else f"{name} = {value}" for name, value in settings.items()
     )
+    return re.sub(r"@[0-9a-f]{40}\b", "", line)
 
 
 def describe_champion(champion: Champion) -> str:

@@ -71,9 +71,8 @@ class WhitenedComponents(Storable, kind="whitened_components"):
 
     def __init__(self, train: Sample, count: int) -> None:
         self.numeric = train.rows.numeric
-        numbers = train.at_most(MAX_ROWS).rows.only(self.numeric)
-        self.scaler = Scaler(numbers)
-        scaled = self.scaler(numbers)
+        self.scaler = Scaler(train.rows.only(self.numeric))
+        scaled = self.scaler(train.at_most(MAX_ROWS).rows.only(self.numeric))
         pca = PCA(min(count, *scaled.shape), random_state=0).fit(scaled.astype(np.float64))
         spreads = np.sqrt(pca.explained_variance_)
         real = spreads > MIN_RELATIVE_SPREAD * spreads[0]

@@ -1,5 +1,6 @@
 """features.derived: ratios, differences, products and sums of two columns."""
 
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -26,13 +27,14 @@ class Derived(Step):
     name = "features.derived"
     ranks_features = True
 
-    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> Transform | None:
+    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> Transform:
         ranking = rank_features(train)
         leading = sorted(train.rows.numeric.tolist(), key=lambda column: -ranking.importance[column])[:PAIRED_COLUMNS]
         candidates = [(operation, a, b) for a, b in combinations(leading, 2) for operation in OPERATIONS]
-        gains = [_explained(ranking.residuals, _evaluate(formula, ranking.sample.rows.x)) for formula in candidates]
-        best = np.argsort(gains, kind="stable")[::-1][: recipe.get(self.name)]
-        return DerivedColumns([candidates[place] for place in best]) if candidates else None
+        x = ranking.sample.rows.x
+        gains = np.array([_explained(ranking.residuals, _evaluate(formula, x)) for formula in candidates])
+        best = [candidates[place] for place in np.argsort(-gains, kind="stable")[: recipe.get(self.name)]]
+        return DerivedColumns(best, np.array([_typical_size(_evaluate(formula, x)) for formula in best]))
 
     def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
         return shape.plus(recipe.get(self.name))
@@ -41,23 +43,27 @@ class Derived(Step):
         return 0.08 + 1.6e-4 * shape.columns
 
 
+@dataclass
 class DerivedColumns(Storable, kind="derived_columns"):
     formulas: list[Formula]
-
-    def __init__(self, formulas: list[Formula]) -> None:
-        self.formulas = formulas
+    units: Array  # the results are divided by these, or a product of large or tiny columns would not fit in float32
 
     def __call__(self, rows: Rows) -> Rows:
         if not self.formulas:
             return rows
-        return rows.plus(np.column_stack([_evaluate(formula, rows.x) for formula in self.formulas]))
+        return rows.plus(np.column_stack([_evaluate(formula, rows.x) for formula in self.formulas]) / self.units)
 
 
 def _evaluate(formula: Formula, x: Array) -> Array:
     operation, a, b = formula
     with np.errstate(all="ignore"):
-        column: Array = OPERATIONS[operation](x[:, a], x[:, b])
+        column: Array = OPERATIONS[operation](x[:, a], x[:, b], dtype=np.float64)
     return column
+
+
+def _typical_size(column: Array) -> float:
+    sizes = np.abs(column[np.isfinite(column) & (column != 0)])
+    return float(np.median(sizes)) if len(sizes) else 1.0
 
 
 def _explained(residuals: Array, column: Array) -> float:

@@ -1,4 +1,4 @@
-"""A quick, small boosted model that tells which columns matter and what it failed to explain."""
+"""Feature importances and residuals from a small, quick boosted model."""
 
 from dataclasses import dataclass
 from hashlib import sha256
@@ -6,63 +6,95 @@ from hashlib import sha256
 import lightgbm
 import numpy as np
 
-from ngauto.data.rows import Sample
-from ngauto.utils.arrays import Array
+from ngauto.data.rows import Sample, random_rows
+from ngauto.features.rare_values import rare_cells
+from ngauto.utils.arrays import Array, Index
 
-MAX_CELLS = 400_000
-MIN_ROWS, MAX_ROWS = 1500, 6000
-_remembered: dict[bytes, "FeatureRanking"] = {}  # many trials survey the same fold
+# The model learns from a sample of about this many cells, which takes about a tenth of a second.
+MAX_CELLS, MIN_ROWS, MAX_ROWS = 400_000, 1500, 6000
+ROUNDS, LEARNING_RATE = 60, 0.15  # the rounds are shared among the target columns
+MAX_TARGET_COLUMNS = 3
+CHANCE_GAIN = 9  # the squared z-score that a rare value must pass, as hundreds of them may be tested
+MAX_CACHED = 12  # enough for each fold, with and without its early-stopping rows
+
+_cache: dict[bytes, tuple[Array, Array]] = {}  # many trials rank the same fold
 
 
 @dataclass(frozen=True)
 class FeatureRanking:
-    sample: Sample
+    sample: Sample  # the rows that the model learnt from
     importance: Array  # of each column; the sum is 1
-    residuals: Array  # (rows, up to 3)
+    residuals: Array  # (rows of the sample, target columns)
+
+
+def rank_features(train: Sample) -> FeatureRanking:
+    """Rank the columns by the gain of their splits. Values too rare for the sample are judged on all the rows."""
+    affordable = MAX_CELLS // max(train.rows.x.shape[1], 1)
+    sampled = random_rows(len(train), int(np.clip(affordable, MIN_ROWS, MAX_ROWS)))
+    sample = train.take(sampled)
+    key = sha256(sample.rows.x.tobytes() + sample.y.tobytes() + sample.weight.tobytes() + b"%d" % len(train)).digest()
+    if key not in _cache:
+        if len(_cache) >= MAX_CACHED:
+            del _cache[next(iter(_cache))]
+        gain, residuals = _boosted_gain(sample)
+        if len(sample) < len(train):
+            gain = np.maximum(gain, _rare_gain(train, sampled))
+        _cache[key] = gain / gain.sum(), residuals
+    return FeatureRanking(sample, *_cache[key])
 
 
 def target_columns(y: Array, most: int) -> Array:
-    """The target as a few numeric columns: itself, or flags for the commonest classes."""
+    """The target as numeric columns: itself, or flags for up to `most` of the commonest classes."""
     if y.dtype.kind == "f":
         return y[:, None]
     counts = np.bincount(y)
-    flags: Array = y[:, None] == np.argsort(-counts, kind="stable")[: most if len(counts) > 2 else 1]
+    commonest = np.argsort(-counts, kind="stable")[: most if len(counts) > 2 else 1]
+    flags: Array = y[:, None] == commonest
     return flags.astype(np.float64)
 
 
-def contrasts(y: Array, most: int) -> Array:
-    """The whole target as a few columns of size 1: a few random contrasts speak for many classes."""
-    targets = target_columns(y, most=1000)
-    if targets.shape[1] > most:
-        targets = targets @ np.random.default_rng(0).normal(size=(targets.shape[1], most))
+def standardised_targets(y: Array, most: int) -> Array:
+    """The target as up to `most` columns of unit variance. Random projections of their flags stand for many classes."""
+    if y.dtype.kind != "f" and y.max() >= max(most, 2):
+        targets = np.random.default_rng(0).normal(size=(y.max() + 1, most))[y]
+    else:
+        targets = target_columns(y, most)
     centred: Array = targets - targets.mean(axis=0)
     return centred / (float(centred.std()) or 1.0)
 
 
-def rank_features(sample: Sample) -> FeatureRanking:
-    affordable = min(MAX_CELLS // max(sample.rows.x.shape[1], 1), MAX_ROWS)
-    # A wide table's survey is slow. Its first rows are the same with or without the rows to stop on, so it is shared.
-    first = np.arange(min(len(sample), MIN_ROWS))
-    sample = sample.at_most(affordable) if affordable > MIN_ROWS else sample.take(first)
-    key = sha256(sample.rows.x.tobytes() + sample.y.tobytes() + sample.weight.tobytes()).digest()
-    if key not in _remembered:
-        if len(_remembered) >= 12:
-            del _remembered[next(iter(_remembered))]
-        _remembered[key] = _rank_features(sample)
-    return _remembered[key]
-
-
-def _rank_features(sample: Sample) -> FeatureRanking:
-    x, targets = sample.rows.x, contrasts(sample.y, most=3)
-    params = {"num_leaves": 12, "learning_rate": 0.15, "feature_fraction": 0.6, "max_bin": 31, "num_threads": 1}
-    params |= {"min_data_in_leaf": min(15, len(x) // 8 + 1), "verbosity": -1, "force_col_wise": True}
-    params |= {"bin_construct_sample_cnt": max(MAX_CELLS // x.shape[1], 300)}
-    data = lightgbm.Dataset(
-        x, weight=sample.uneven_weight, categorical_feature=np.flatnonzero(sample.rows.levels).tolist()
-    )
+def _boosted_gain(sample: Sample) -> tuple[Array, Array]:
+    x, targets = sample.rows.x, standardised_targets(sample.y, MAX_TARGET_COLUMNS)
+    params = {
+        "num_leaves": 12,
+        "learning_rate": LEARNING_RATE,
+        "feature_fraction": 0.6,  # so that a column which another can stand in for still gets some credit
+        "max_bin": 31,
+        "min_data_in_leaf": min(15, len(x) // 8 + 1),
+        "num_threads": 1,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    categories = np.flatnonzero(sample.rows.levels).tolist()
+    data = lightgbm.Dataset(x, weight=sample.uneven_weight, categorical_feature=categories)
     gain, residuals = np.full(x.shape[1], 1e-9), []
     for target in targets.T:
-        booster = lightgbm.train(params, data.set_label(target), 60 // targets.shape[1] + 5, keep_training_booster=True)
+        booster = lightgbm.train(params, data.set_label(target), ROUNDS // targets.shape[1], keep_training_booster=True)
         gain += booster.feature_importance("gain")
         residuals.append(target - np.asarray(booster.predict(x, num_threads=1)))
-    return FeatureRanking(sample, gain / gain.sum(), np.column_stack(residuals))
+    return gain, np.column_stack(residuals)
+
+
+def _rare_gain(train: Sample, sampled: Index) -> Array:
+    """For each column, the gain from splitting off its rare values, on the scale of the boosted model's gains."""
+    targets = standardised_targets(train.y, MAX_TARGET_COLUMNS) * train.weight[:, None]
+    columns = train.rows.x.shape[1]
+    sums, weights = np.zeros((columns, targets.shape[1])), np.zeros(columns)
+    for chunk, is_rare in rare_cells(train.rows, sampled):
+        row, column = np.nonzero(is_rare)
+        np.add.at(sums, column, targets[chunk][row])
+        np.add.at(weights, column, train.weight[chunk][row])
+    explained = np.maximum(sums**2 / np.maximum(weights, 1)[:, None] - CHANCE_GAIN, 0).sum(axis=1)
+    # Boosting splits on a column again in each round, on what the learning rate left of its effect.
+    gain: Array = explained * len(sampled) / len(train) / (1 - (1 - LEARNING_RATE) ** 2)
+    return gain

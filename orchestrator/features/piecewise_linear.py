@@ -1,32 +1,43 @@
-"""A column as a sum of ramps, so that a smooth model can turn sharply where the column calls for it."""
+"""Piecewise linear encoding of numeric columns, which lets a smooth model turn sharply where a column calls for it."""
 
 import numpy as np
 
-from ngauto.utils.arrays import Array
+from ngauto.data.rows import random_rows
+from ngauto.features.storable import Storable
+from ngauto.utils.arrays import Array, Index
+
+MAX_ROWS = 4000  # enough to place a few dozen quantiles
 
 
-class PiecewiseLinear:
-    """Each rises from -0.5 to 0.5 across one quantile bin of one column."""
+class PiecewiseLinear(Storable, kind="piecewise_linear"):
+    """Gives a column for each quantile bin of each column, which rises from -0.5 to 0.5 across that bin.
 
-    def __init__(self, dense: Array, bins: int) -> None:
-        columns, starts, lengths = [], [], []
+    Half of the edges are quantiles of the values, and half of the distinct values, so that ties do not take them all.
+    """
+
+    columns: Index  # for each bin
+    middles: Array
+    widths: Array
+
+    def __init__(self, scaled: Array, bins: int) -> None:
+        columns, starts, widths = [], [], []
         shares = np.linspace(0, 1, bins // 2 + 1)
-        for column, values in enumerate(dense.T if bins else ()):
+        for column, values in enumerate(scaled[random_rows(len(scaled), MAX_ROWS)].T if bins else ()):
             distinct = np.unique(values)
             if len(distinct) > 2:
                 edges = np.unique([np.quantile(part, shares, method="nearest") for part in (values, distinct)])
                 columns += [column] * (len(edges) - 1)
                 starts += list(edges[:-1])
-                lengths += list(np.diff(edges))
+                widths += list(np.diff(edges))
         self.columns = np.array(columns, dtype=np.int64)
-        self.lengths = np.array(lengths, dtype=np.float32)
-        self.middles = np.array(starts, dtype=np.float32) + self.lengths / 2
+        self.widths = np.array(widths, dtype=np.float32)
+        self.middles = np.array(starts, dtype=np.float32) + self.widths / 2
 
     def __len__(self) -> int:
         return len(self.columns)
 
-    def __call__(self, dense: Array) -> Array:
-        ramps: Array = dense.take(self.columns, axis=1)
-        ramps -= self.middles
-        ramps /= self.lengths
-        return ramps.clip(-0.5, 0.5, out=ramps)
+    def __call__(self, scaled: Array) -> Array:
+        encoded: Array = scaled.take(self.columns, axis=1)
+        encoded -= self.middles
+        encoded /= self.widths
+        return encoded.clip(-0.5, 0.5, out=encoded)

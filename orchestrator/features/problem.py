@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ngauto.data.rows import Sample
@@ -25,7 +24,6 @@ class Problem:
     monotone: tuple[int, ...] = ()  # a direction for each leading column, where any is constrained
     columns: tuple[str, ...] = ()  # the name of each column of `Rows.x`, before any step
     user_steps: tuple["Step", ...] = ()  # those that the user's remedies bring
-    cache: Path | None = None  # a folder where a step may keep what is slow to compute
 
     @property
     def classes(self) -> int:

@@ -1,6 +1,7 @@
 """features.keep: only the most important columns."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,11 +32,9 @@ class Selection(Step):
         return 0.04 + 8e-5 * shape.columns
 
 
+@dataclass
 class SelectedColumns(Storable, kind="selected_columns"):
     columns: Index
-
-    def __init__(self, columns: Index) -> None:
-        self.columns = columns
 
     def __call__(self, rows: Rows) -> Rows:
         return rows.only(self.columns)

@@ -13,10 +13,12 @@ from ngauto.features.polynomial import PolynomialDegree
 from ngauto.features.problem import Problem
 from ngauto.features.selection import Selection
 from ngauto.features.target_encoding import Crosses, TargetEncoding
+from ngauto.pretrained.step import PretrainedVectors
 from ngauto.recipe import STEPS, Recipe
 
 # In the order that they run.
 BUILT_IN_STEPS: tuple[Step, ...] = (
+    PretrainedVectors(),
     Copies(),
     ImageGradients(),
     Selection(),

@@ -1,48 +1,63 @@
-"""Columns of many values, and pairs of columns, as the mean target of each value."""
+"""features.target_encode and features.crosses: the mean target of each value of a column, or of a pair of columns."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
-from ngauto.data.rows import Rows, Sample
+from ngauto.data.rows import Rows, Sample, random_rows
+from ngauto.features.arrays import filled, positions_in
 from ngauto.features.base import Step, Transform
-from ngauto.features.feature_ranking import contrasts, rank_features, target_columns
+from ngauto.features.feature_ranking import rank_features, standardised_targets, target_columns
 from ngauto.features.problem import Fitting, Shape
+from ngauto.features.storable import Storable
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array, Index
 
-Key = tuple[int, ...]  # one column, or a pair
-PRIOR_ROWS = 8  # of the overall mean, in the mean of each value
-CROSSED_COLUMNS = 10
-MIN_EVIDENCE = 15  # of a cross, in units of one row's squared error
+Columns = tuple[int, ...]  # one column, or a pair
+FOLDS = 5  # of the cross-fitting that encodes the training rows
+PRIOR_ROWS = 8  # each value's mean is shrunk as if it also had this many rows of the overall mean
+MAX_CLASSES = 3  # only the commonest get a column each
+
+# What may be an identifier: whole numbers, with this many values or more, that have this many rows each on average.
+MIN_VALUES, MIN_ROWS_PER_VALUE = 8, 3
+MAX_IDENTIFIERS = 12
+MAX_COLUMNS_SEARCHED, MAX_ROWS_SEARCHED = 200, 20_000  # the search sorts them
+
+CROSSED_COLUMNS = 10  # the most important coarse columns, which give 45 pairs
+MIN_ROWS_PER_CROSSED_VALUE = 20  # with fewer, a pair of values would rarely recur
+MIN_INTERACTION = 15  # in units of the target's variance: pairs of noise columns stay under it
 
 
 class TargetEncoding(Step):
-    """Adds the mean target of each value, for the columns that could be identifiers."""
+    """Encodes the columns that could be identifiers."""
 
     name = "features.target_encode"
 
-    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> "TargetEncoder":
-        return TargetEncoder(train, zip(repeated_columns(train.rows)))
+    def columns(self, recipe: Recipe, train: Sample) -> list[Columns]:
+        return [(column,) for column in repeated_columns(train.rows).tolist()]
 
-    def fit_transform(self, recipe: Recipe, train: Sample, fitting: Fitting) -> tuple[Transform, Sample]:
-        encoder = self.fit(recipe, train, fitting)
-        return encoder, replace(train, rows=encoder.cross_fitted(train))
+    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> Transform | None:
+        return self.fit_transform(recipe, train, fitting)[0]
+
+    def fit_transform(self, recipe: Recipe, train: Sample, fitting: Fitting) -> tuple[Transform | None, Sample]:
+        encoder, rows = fit_target_encoder(train, self.columns(recipe, train))
+        return encoder, replace(train, rows=rows)
 
     def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
         return shape.plus(len(shape.repeated))
 
 
 class Crosses(TargetEncoding):
-    """Adds the mean target of each pair of values, for the pairs of columns that interact. Its value is how many."""
+    """Encodes the pairs of columns that interact most. Its value is how many."""
 
     name = "features.crosses"
     ranks_features = True
 
-    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> "TargetEncoder":
-        return TargetEncoder(train, best_crosses(train, recipe.get(self.name)))
+    def columns(self, recipe: Recipe, train: Sample) -> list[Columns]:
+        return best_crosses(train, recipe.get(self.name))
 
     def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
         return shape.plus(recipe.get(self.name))
@@ -51,106 +66,110 @@ class Crosses(TargetEncoding):
         return 0.1 + 2e-4 * shape.columns
 
 
-def repeated_columns(rows: Rows, fewest: int = 8) -> Index:
-    """Columns with many values that each recur: large categories, and whole numbers that may be codes."""
-    ordered = np.sort(rows.x[:20_000, rows.joint :][:, :200], axis=0)
-    distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
-    whole = np.nansum(ordered % 1, axis=0) == 0
-    found = np.flatnonzero(whole & (distinct >= fewest) & (distinct * 3 <= len(ordered)))
-    return found[np.argsort(-distinct[found], kind="stable")][:12] + rows.joint
+@dataclass
+class TargetMeans(Storable, kind="target_means"):
+    """The table for one column or pair."""
+
+    columns: Columns
+    units: tuple[float, ...]  # see `_keys`
+    keys: Array  # sorted
+    means: Array  # a row for each key, less the overall mean, and a last row of zeros for keys that training lacked
+
+    def __call__(self, x: Array) -> Array:
+        return self.means[positions_in(self.keys, _keys(x, self.columns, self.units))]
 
 
-def best_crosses(sample: Sample, count: int) -> list[Key]:
-    """The pairs of coarse columns that best explain what those columns cannot explain singly."""
-    by_importance, sample = np.argsort(-rank_features(sample).importance, kind="stable")[:50], sample.at_most(30_000)
-    x, left = sample.rows.x, contrasts(sample.y, most=1)[:, 0]
-    codes = {int(column): _coded(x, (column,))[1] for column in by_importance}
-    coarse = [column for column, code in codes.items() if code.max() < len(x) / 20][:CROSSED_COLUMNS]
-    for code in (codes[column] for column in 2 * coarse):
-        left = left - (np.bincount(code, left) / (np.bincount(code) + PRIOR_ROWS))[code]
+@dataclass
+class TargetEncoder(Storable, kind="target_encoder"):
+    """Adds the mean targets as columns."""
 
-    def evidence(pair: Key) -> float:
-        code = _coded(x, pair)[1]
-        agreement = np.bincount(code, left) ** 2 - np.bincount(code, left**2)  # between different rows of a cell
-        return float((agreement / (np.bincount(code) + 20)).sum())
-
-    found: dict[Key, float] = {pair: evidence(pair) for pair in combinations(coarse, 2)}
-    return [pair for pair in sorted(found, key=found.__getitem__, reverse=True)[:count] if found[pair] > MIN_EVIDENCE]
-
-
-class TargetEncoder:
-    """Adds the shrunken mean target of each value of these columns or pairs."""
-
-    def __init__(self, sample: Sample, keys: Iterable[Key]) -> None:
-        targets = _centred_targets(sample)
-        coded = {key: _coded(sample.rows.x, key) for key in keys}
-        self.tables = {key: (values, _means(code, targets, sample.weight)) for key, (values, code) in coded.items()}
+    tables: list[TargetMeans]
 
     def __call__(self, rows: Rows) -> Rows:
-        added = []
-        for key, (values, means) in self.tables.items():
-            cells = _cells(rows.x, key)
-            place = np.searchsorted(values, cells).clip(max=len(values) - 1)
-            added.append(means[place] * (values[place] == cells)[:, None])
-        return rows.plus(np.hstack(added)) if added else rows
-
-    def cross_fitted(self, sample: Sample) -> Rows:
-        """For the training rows themselves, which must not see their own targets, nor their group's."""
-        targets, fold, added = _centred_targets(sample), sample.unit % 5, []
-        for key in self.tables:
-            code = _coded(sample.rows.x, key)[1]
-            by_fold = np.stack([_means(code, targets, sample.weight * (fold != number)) for number in range(5)])
-            added.append(by_fold[fold, code])
-        return sample.rows.plus(np.hstack(added)) if added else sample.rows
+        return rows.plus(np.hstack([table(rows.x) for table in self.tables])) if self.tables else rows
 
 
-class LargeCategories(TargetEncoder):
-    """Replaces each category of more than `most` levels by how common each level is, and adds its mean target."""
-
-    def __init__(self, sample: Sample, most: int) -> None:
-        x, levels = sample.rows.x, sample.rows.levels
-        self.counts = {
-            column: np.bincount(_levels(x, column), minlength=levels[column] + 1)
-            for column in np.flatnonzero(levels > most).tolist()
-        }
-        super().__init__(sample, [(column,) for column in self.counts])
-
-    def __call__(self, rows: Rows) -> Rows:
-        return self._counted(super().__call__(rows))
-
-    def cross_fitted(self, sample: Sample) -> Rows:
-        return self._counted(super().cross_fitted(sample))
-
-    def _counted(self, widened: Rows) -> Rows:
-        """It writes to `widened`, which is a copy if there is anything to write."""
-        levels = widened.levels.copy()
-        for column, counts in self.counts.items():
-            widened.x[:, column], levels[column] = counts[_levels(widened.x, column)], 0
-        return replace(widened, levels=levels)
+def fit_target_encoder(train: Sample, encoded: Iterable[Columns]) -> tuple[TargetEncoder, Rows]:
+    """The encoder for new rows, and the training rows encoded out-of-fold, so that none sees its group's targets."""
+    encoded = list(encoded)
+    if not encoded:
+        return TargetEncoder([]), train.rows
+    targets = target_columns(train.y, MAX_CLASSES)
+    targets = targets - np.average(targets, axis=0, weights=train.weight)
+    # The means are stored as float32 features, so they must not carry the target's unit.
+    weighted = np.column_stack([train.weight, targets / (targets.std() or 1.0) * train.weight[:, None]])
+    fold = _random_folds(train.unit)
+    tables, out_of_fold = [], []
+    for columns in encoded:
+        units = _units(train.rows.x, columns)
+        keys, code = np.unique(_keys(train.rows.x, columns, units), return_inverse=True)
+        cell, size = code * FOLDS + fold, (len(keys) + 1) * FOLDS
+        # By key and fold: the sum of the weights, and then of each weighted target.
+        sums = np.stack([np.bincount(cell, part, size).reshape(-1, FOLDS) for part in weighted.T], axis=-1)
+        totals = sums.sum(axis=1)
+        tables.append(TargetMeans(columns, units, keys, _shrunk_means(totals).astype(np.float32)))
+        out_of_fold.append(_shrunk_means(totals[:, None] - sums)[code, fold])
+    return TargetEncoder(tables), train.rows.plus(np.hstack(out_of_fold))
 
 
-def _levels(x: Array, column: int) -> Index:
-    return _cells(x, (column,)).astype(np.int64) + 1
+def _random_folds(unit: Index) -> Index:
+    """A fold for each row, shared by its unit. A unit's own number would not do: it follows the table's order."""
+    code, distinct = pd.factorize(unit)
+    fold: Index = np.random.default_rng(0).permutation(len(distinct))[code] % FOLDS
+    return fold
 
 
-def _cells(x: Array, key: Key) -> Array:
-    """One number for each row's values. The factor is irrational, so that no two pairs share one."""
-    first, *other = (np.nan_to_num(x[:, column].astype(np.float64), nan=-1) for column in key)
-    cells: Array = first + 1000 * np.pi * other[0] if other else first
-    return cells
-
-
-def _coded(x: Array, key: Key) -> tuple[Array, Index]:
-    return np.unique(_cells(x, key), return_inverse=True)
-
-
-def _centred_targets(sample: Sample) -> Array:
-    targets = target_columns(sample.y, most=3)
-    centred: Array = targets - np.average(targets, axis=0, weights=sample.weight)
-    return centred
-
-
-def _means(code: Index, targets: Array, weight: Array) -> Array:
-    sums = np.column_stack([np.bincount(code, target * weight) for target in targets.T])
-    means: Array = sums / (np.bincount(code, weight) + PRIOR_ROWS)[:, None]
+def _shrunk_means(sums: Array) -> Array:
+    means: Array = sums[..., 1:] / (sums[..., :1] + PRIOR_ROWS)
     return means
+
+
+def _units(x: Array, columns: Columns) -> tuple[float, ...]:
+    return tuple(2 * float(np.abs(filled(x[:, column])).max()) or 1.0 for column in columns)
+
+
+def _keys(x: Array, columns: Columns, units: tuple[float, ...]) -> Array:
+    """One number for each row's value or pair of values.
+
+    Divided by its unit, a training value lies within ±0.5, which leaves -1 free for a missing one. The factor on the
+    second of a pair is irrational, so that no two pairs share a key.
+    """
+    parts = [filled(x[:, column].astype(np.float64) / unit, -1) for column, unit in zip(columns, units, strict=True)]
+    return parts[0] if len(parts) == 1 else parts[0] + 1000 * np.pi * parts[1]
+
+
+def _codes(x: Array, columns: Columns) -> Index:
+    return np.unique(_keys(x, columns, _units(x, columns)), return_inverse=True)[1]
+
+
+def repeated_columns(rows: Rows) -> Index:
+    """The columns with many values that each recur, most values first: large categories, and numeric codes."""
+    searched = rows.x[:, rows.joint : rows.joint + MAX_COLUMNS_SEARCHED]
+    ordered = np.sort(searched[random_rows(len(rows), MAX_ROWS_SEARCHED)], axis=0)
+    distinct = np.count_nonzero(ordered[1:] > ordered[:-1], axis=0) + 1
+    is_whole = ~(ordered > np.floor(ordered)).any(axis=0)
+    found = np.flatnonzero(is_whole & (distinct >= MIN_VALUES) & (distinct * MIN_ROWS_PER_VALUE <= len(ordered)))
+    return found[np.argsort(-distinct[found], kind="stable")][:MAX_IDENTIFIERS] + rows.joint
+
+
+def best_crosses(train: Sample, count: int) -> list[Columns]:
+    """The pairs of coarse columns that best explain what those columns cannot explain singly."""
+    important = np.argsort(-rank_features(train).importance, kind="stable")[: 5 * CROSSED_COLUMNS].tolist()
+    sample = train.at_most(MAX_ROWS_SEARCHED)
+    x, residuals = sample.rows.x, standardised_targets(sample.y, most=1)[:, 0]
+    codes = {column: _codes(x, (column,)) for column in important}
+    coarse = [column for column in important if codes[column].max() < len(x) / MIN_ROWS_PER_CROSSED_VALUE]
+    coarse = coarse[:CROSSED_COLUMNS]
+    for column in 2 * coarse:  # two passes of backfitting remove the columns' own effects
+        code = codes[column]
+        residuals = residuals - (np.bincount(code, residuals) / (np.bincount(code) + PRIOR_ROWS))[code]
+
+    def interaction(pair: Columns) -> float:
+        """How far the residuals of different rows agree where they share a pair of values."""
+        code = _codes(x, pair)
+        agreement = np.bincount(code, residuals) ** 2 - np.bincount(code, residuals**2)
+        return float((agreement / (np.bincount(code) + MIN_ROWS_PER_CROSSED_VALUE)).sum())
+
+    found: dict[Columns, float] = {pair: interaction(pair) for pair in combinations(coarse, 2)}
+    strongest = sorted(found, key=found.__getitem__, reverse=True)[:count]
+    return [pair for pair in strongest if found[pair] > MIN_INTERACTION]

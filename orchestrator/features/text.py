@@ -1,33 +1,64 @@
-"""Weighted word counts, over the words that a training fold holds."""
+"""TF-IDF over the words that a training fold holds."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from ngauto.data.rows import Rows
-from ngauto.utils.arrays import Array
+from ngauto.features.storable import Storable
+from ngauto.utils.arrays import Array, Index
+
+MAX_WORDS = 200_000
 
 
-class Words:
-    """TF-IDF. Rows with no text give a matrix with no columns."""
+class Words(Storable, kind="tf_idf"):
+    """Sublinear TF-IDF of the `most` commonest words. Rows with no text give a matrix with no columns.
 
-    def __init__(self, rows: Rows, most: int = 200_000) -> None:
-        self.kept: list[tuple[Array, Array]] = []
+    Words make one block of columns, and character n-grams, where they are counted, another. Each has unit length.
+    """
+
+    kept: list[tuple[Index, Array]]  # for each block, the hashes in its vocabulary and their inverse frequencies
+
+    def __init__(self, rows: Rows, most: int = MAX_WORDS) -> None:
+        self.kept = []
         for counts in _counts(rows):
             documents = np.bincount(counts.indices, minlength=counts.shape[1])
-            common = np.flatnonzero(documents > 1)
-            common = np.sort(common[np.argsort(-documents[common], kind="stable")[:most]])
-            self.kept.append((common, np.log((1 + len(rows)) / documents[common]).astype(np.float32) + 1))
+            repeated = np.flatnonzero(documents > 1)
+            vocabulary = np.sort(repeated[np.argsort(-documents[repeated], kind="stable")[:most]])
+            idf = np.log((1 + len(rows)) / documents[vocabulary]).astype(np.float32) + 1
+            self.kept.append((vocabulary.astype(np.int32), idf))
 
     def __call__(self, rows: Rows) -> Any:
-        blocks = [sparse.csr_matrix((len(rows), 0), dtype=np.float32)]
-        for counts, (common, rarity) in zip(_counts(rows), self.kept, strict=True):
-            block = counts[:, common]
-            block.data = (1 + np.log(block.data)) * rarity[block.indices]
-            blocks.append(normalize(block, copy=False) if min(block.shape) else block)
-        return sparse.hstack(blocks, format="csr")
+        blocks = [
+            _tf_idf(counts, columns, idf)
+            for counts, columns, (_, idf) in zip(_counts(rows), self._columns, self.kept, strict=True)
+        ]
+        if not blocks:
+            return sparse.csr_matrix((len(rows), 0), dtype=np.float32)
+        return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+
+    @cached_property
+    def _columns(self) -> list[Index]:
+        """For each block, the column of each hash, or -1. The last entry stands for all higher hashes."""
+        tables: list[Index] = []
+        for vocabulary, _ in self.kept:
+            table = np.full(vocabulary.max(initial=0) + 2, -1, dtype=np.int32)
+            table[vocabulary] = np.arange(len(vocabulary))
+            tables.append(table)
+        return tables
+
+
+def _tf_idf(counts: Any, column_of_hash: Index, idf: Array) -> Any:
+    """Written on the CSR arrays, since indexing a matrix of 2^18 columns takes a millisecond for even one row."""
+    columns = column_of_hash.take(counts.indices, mode="clip")
+    known = np.flatnonzero(columns >= 0)
+    columns, starts = columns[known], known.searchsorted(counts.indptr)
+    values = (1 + np.log(counts.data[known])) * idf[columns]
+    row = np.repeat(np.arange(counts.shape[0]), np.diff(starts))
+    values /= np.sqrt(np.bincount(row, values * values))[row]
+    return sparse.csr_matrix((values, columns, starts), shape=(counts.shape[0], len(idf)))
 
 
 def beside(dense: Array, *others: Any) -> Any:

@@ -10,6 +10,7 @@ from ngauto.models.linear import Linear
 from ngauto.models.low_rank import LowRank
 from ngauto.models.mlp import MLP
 from ngauto.models.svm import SVM
+from ngauto.pretrained.fine_tuning import FineTuned
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -23,6 +24,7 @@ FAMILIES: dict[str, Family] = {
         ExtraTrees(),
         Anomaly(),
         SVM(),
+        FineTuned(),
     )
 }
 DEFAULT_FAMILY = FAMILIES["lightgbm"]

@@ -1,4 +1,4 @@
-"""Kernel ridge on a distance, and with a noise level, that are learnt from the training rows."""
+"""Kernel ridge regression whose distance and noise level are learnt from the training rows."""
 
 import numpy as np
 
@@ -6,15 +6,18 @@ from ngauto.data.rows import Sample
 from ngauto.features.scaling import Scaler
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Fitting, Predictor, Shape
-from ngauto.models.distance import BATCH_ROWS, MAX_CELLS, MAX_MIXED_COLUMNS, Distance
-from ngauto.models.kernel import KernelModel, KernelRidge, Placement
+from ngauto.models.distance import BATCH_ROWS, MAX_MIXED_COLUMNS, MAX_ROWS, REMAP_EVERY, learn_distance
+from ngauto.models.kernel import KernelRidge
+from ngauto.models.kernel_model import Embedding, KernelModel
 
-MAX_BENT_COLUMNS = 150
+MAX_WARPED_COLUMNS = 150  # each has a parameter for every bin, and a batch cannot fix more
 MAX_COLUMNS = 1000  # that are worth trying unasked
+MIN_STEPS, STEPS_PER_SECOND = 40, 20  # in a first trial
+ROWS_PER_STEP = 300  # about a batch, so that the steps make one pass over the rows where time allows
 
 
 class GaussianProcess(KernelRidge):
-    """`width` and `lambda` are factors on what was learnt."""
+    """`width` and `lambda` are factors on what was learnt. `restraint` holds the distance near the Euclidean one."""
 
     name = "gaussian_process"
     varies_by_seed = True
@@ -28,23 +31,28 @@ class GaussianProcess(KernelRidge):
             "steps": span("length", 15, 400),
         }
         del knobs["focus"]
-        return knobs | ({"bins": one_of("capacity", 0, 12, 24)} if _can_bend(shape) else {})
+        if _can_warp(shape):
+            knobs["bins"] = one_of("capacity", 0, 12, 24)
+        return knobs
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
+        one_pass, affordable = round(shape.rows / ROWS_PER_STEP, -1), MIN_STEPS + STEPS_PER_SECOND * int(seconds)
         usual = {"width": 1.0, "lambda": 2.0, "restraint": 2.5, "scaling": "soft", "bins": 0}
-        usual |= {"steps": int(np.clip(round(shape.rows / 300, -1), 40, 40 + 20 * int(seconds)))}
-        usual |= {"cell_rows": self.cell_rows(shape, seconds)}
-        straight = usual | {"kernel": "matern"}
-        if not _can_bend(shape):
-            return [straight, usual | {"kernel": "laplace"}]
+        usual |= {"steps": int(np.clip(one_pass, MIN_STEPS, affordable)), "cell_rows": self.cell_rows(shape, seconds)}
+        unwarped = usual | {"kernel": "matern"}
+        if not _can_warp(shape):
+            return [unwarped, usual | {"kernel": "laplace"}]
         rough, smooth = (usual | {"kernel": kernel, "bins": 12} for kernel in ("laplace", "matern"))
-        return [straight, smooth] if shape.problem.outputs > 1 else [rough, smooth]
+        return [unwarped, smooth] if shape.problem.outputs > 1 else [rough, smooth]
 
     def seconds(self, params: Settings, shape: Shape) -> float:
-        rows = min(shape.rows, BATCH_ROWS)
-        mapping = 2e-11 * shape.width * (min(shape.width, MAX_MIXED_COLUMNS) + params["bins"] * (shape.numeric + 60))
-        step = 3e-4 + rows**2 * (2e-8 + 4e-11 * shape.width) + mapping * (4 * rows + min(shape.rows, MAX_CELLS / 300))
-        return super().seconds(params, shape) + float(params["steps"] * step + shape.rows * mapping)
+        batch = min(shape.rows, BATCH_ROWS)
+        mixing = 2e-11 * shape.width * min(shape.width, MAX_MIXED_COLUMNS)
+        warping = 2e-11 * shape.width * params["bins"] * (shape.numeric + 60)
+        likelihood = 3e-4 + batch**2 * (2e-8 + 4e-11 * shape.width)
+        mapped_per_step = 4 * batch + min(shape.rows, MAX_ROWS / REMAP_EVERY)
+        mapping = (mixing + warping) * (params["steps"] * mapped_per_step + shape.rows)
+        return super().seconds(params, shape) + float(params["steps"] * likelihood + mapping)
 
     def worth_trying(self, shape: Shape) -> bool:
         """Words and pixels are too many, and too alike, for each to earn a scale of its own."""
@@ -52,10 +60,10 @@ class GaussianProcess(KernelRidge):
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         scaler = Scaler(train.rows, params["scaling"])
-        distance = Distance(scaler, params, train, fitting)
-        placement = Placement(scaler, 1 / params["width"], distance)
-        return KernelModel(placement, params | {"lambda": params["lambda"] * distance.noise}, train, fitting)
+        distance, noise = learn_distance(scaler, params, train, fitting)
+        embedding = Embedding(scaler, 1 / params["width"], distance)
+        return KernelModel(embedding, params | {"lambda": params["lambda"] * noise}, train, fitting)
 
 
-def _can_bend(shape: Shape) -> bool:
-    return 0 < shape.numeric <= MAX_BENT_COLUMNS
+def _can_warp(shape: Shape) -> bool:
+    return 0 < shape.numeric <= MAX_WARPED_COLUMNS

@@ -1,15 +1,20 @@
-"""Ratings: an offset and a few factors for each value of two identifier columns, by alternating least squares."""
+"""Matrix factorisation for ratings: an offset and a few factors for each value of two identifier columns."""
 
 import numpy as np
 from scipy import sparse
 
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.arrays import positions_in
+from ngauto.features.storable import Storable
 from ngauto.features.target_encoding import repeated_columns
+from ngauto.features.target_scaling import TargetScale
 from ngauto.knobs import Knob, Settings, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
-from ngauto.utils.arrays import Array, Scores
+from ngauto.utils.arrays import Array, Index, Scores
 
-SWEEPS = 8
+SWEEPS = 8  # of alternating least squares
+# It is tried unasked where each identifier has this many values, and few other columns would go unread.
+MIN_VALUES, MAX_COLUMNS = 30, 8
 
 
 class LowRank(Family):
@@ -31,7 +36,7 @@ class LowRank(Family):
         return float(0.01 + SWEEPS * shape.rows * (6e-8 + 2e-9 * (params["rank"] + 1) ** 2))
 
     def memory(self, params: Settings, shape: Shape) -> float:
-        return float(100 * shape.rows + 8 * shape.rows * (params["rank"] + 1) ** 2)
+        return float(shape.rows * (100 + 8 * (params["rank"] + 1) ** 2))
 
     def unsuitable(self, shape: Shape) -> str | None:
         if len(shape.repeated) < 2 or shape.problem.outputs > 1:
@@ -39,43 +44,50 @@ class LowRank(Family):
         return super().unsuitable(shape)
 
     def worth_trying(self, shape: Shape) -> bool:
-        return shape.repeated[1] >= 30 and shape.columns <= 8 and not shape.words
+        return shape.repeated[1] >= MIN_VALUES and shape.columns <= MAX_COLUMNS and not shape.words
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         return Factors(params, train, fitting.seed)
 
 
-class Factors(Predictor):
+class Factors(Predictor, Storable, kind="matrix_factors"):
+    columns: Index  # the two identifiers
+    values: list[Array]  # the sorted values of each
+    tables: list[Array]  # for each, a row per value and a last one for any other: an offset, and then the factors
+    target: TargetScale
+
     def __init__(self, params: Settings, train: Sample, seed: int) -> None:
         self.columns = repeated_columns(train.rows)[:2]
         if len(self.columns) < 2:
             raise ValueError("these rows lack two identifier columns whose values recur")
         self.values = [np.unique(train.rows.x[:, column]) for column in self.columns]
-        self.mean, self.unit = np.average(train.y, weights=train.weight), train.y.std() or 1.0
-        y, codes, size = (train.y - self.mean) / self.unit, self._codes(train.rows), params["rank"] + 1
+        self.target = TargetScale(float(np.average(train.y, weights=train.weight)), float(train.y.std()) or 1.0)
+        y, codes = self.target.scaled(train.y.astype(np.float64)), self._codes(train.rows)
         random = np.random.default_rng(seed)
-        # Column 0 is the offset. The last row, which stays 0, stands for values that training never met.
-        self.tables = [random.normal(0, 0.1, (len(values) + 1, size)) for values in self.values]
-        ridge = np.diag([params["offset_lambda"], *[params["lambda"]] * params["rank"]])
+        self.tables = [random.normal(0, 0.1, (len(values) + 1, params["rank"] + 1)) for values in self.values]
+        penalty = np.diag([params["offset_lambda"], *[params["lambda"]] * params["rank"]])
         shape = (len(self.tables[0]), len(self.tables[1]))
-        weights, rated = (sparse.csr_matrix((cells, codes), shape) for cells in (train.weight, train.weight * y))
+        weights = sparse.csr_matrix((train.weight, codes), shape)
+        weighted_ratings = sparse.csr_matrix((train.weight * y, codes), shape)
         for _ in range(SWEEPS):
-            for side, (weight, rating) in enumerate(((weights, rated), (weights.T, rated.T))):
-                other = self.tables[1 - side]
-                design = np.column_stack([np.ones(len(other)), other[:, 1:]])
-                gram = weight @ np.einsum("ni,nj->nij", design, design).reshape(len(other), -1)
-                moment = rating @ design - weight @ (design * other[:, :1])
-                self.tables[side] = np.linalg.solve(gram.reshape(-1, size, size) + ridge, moment[..., None])[..., 0]
+            self.tables[0] = _least_squares(weights, weighted_ratings, self.tables[1], penalty)
+            self.tables[1] = _least_squares(weights.T, weighted_ratings.T, self.tables[0], penalty)
 
-    def _codes(self, rows: Rows) -> tuple[Array, Array]:
-        def code(cells: Array, values: Array) -> Array:
-            place = np.searchsorted(values, cells).clip(max=len(values) - 1)
-            return np.where(values[place] == cells, place, len(values))
-
-        return code(rows.x[:, self.columns[0]], self.values[0]), code(rows.x[:, self.columns[1]], self.values[1])
+    def _codes(self, rows: Rows) -> tuple[Index, ...]:
+        pairs = zip(self.columns, self.values, strict=True)
+        return tuple(positions_in(values, rows.x[:, column]) for column, values in pairs)
 
     def scores(self, rows: Rows) -> Scores:
         left, right = (table[code] for table, code in zip(self.tables, self._codes(rows), strict=True))
         rating = left[:, 0] + right[:, 0] + (left[:, 1:] * right[:, 1:]).sum(axis=1)
-        scores: Scores = (rating * self.unit + self.mean)[:, None]
-        return scores
+        return self.target.restored(rating[:, None])
+
+
+def _least_squares(weights: sparse.spmatrix, weighted_ratings: sparse.spmatrix, other: Array, penalty: Array) -> Array:
+    """One identifier's table, by a ridge regression for each of its values, with the other's table held fixed."""
+    offsets, size = other[:, :1], other.shape[1]
+    design = np.column_stack([np.ones(len(other)), other[:, 1:]])
+    gram = weights @ np.einsum("ni,nj->nij", design, design).reshape(len(other), -1)
+    moments = weighted_ratings @ design - weights @ (design * offsets)
+    table: Array = np.linalg.solve(gram.reshape(-1, size, size) + penalty, moments[..., None])[..., 0]
+    return table

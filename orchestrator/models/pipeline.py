@@ -1,77 +1,136 @@
-"""One family's model with a recipe's steps around it."""
+"""A family's fitted model with a recipe's steps around it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ngauto.data.rows import Rows, Sample
-from ngauto.features import augment
+from ngauto.features.augment import oversampled
 from ngauto.features.base import Transform
 from ngauto.features.steps import steps_of
+from ngauto.features.storable import Storable
+from ngauto.features.target_scaling import LogTarget
+from ngauto.metrics.objective import Objective
 from ngauto.metrics.scores import for_all_classes
 from ngauto.models.base import Family, Fitting, Predictor
+from ngauto.models.booster import Booster, PlainTrees
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array, Scores
 
+ROWS_FOR_CORRECTION = 2000  # of the bias that `target.log` leaves in the mean
 
-class FittedPipeline(Predictor):
+
+class FittedPipeline(Predictor, Storable, kind="pipeline"):
+    """Runs the steps, hands the family a target that it can learn, and maps its scores back."""
+
+    reads_characters: bool
+    transforms: list[Transform]
+    predictor: Predictor | None  # None where training held a single class
+    classes: int
+    seen_classes: Array  # those that training held, which the family gets numbered from 0
+    offset: Array | float  # added to the scores, to undo oversampling
+    relative_objective: dict[str, object] | None  # the fields of an objective that changed the target, as RMSLE does
+    log_target: LogTarget | None
+    bounds: tuple[float, float] | None  # on a regression model's predictions
+
     def __init__(self, recipe: Recipe, family: Family, train: Sample, fitting: Fitting) -> None:
-        problem = fitting.problem
-        self.classes, self.characters = problem.classes, recipe.get("features.characters")
-        self.steps: list[Transform] = []
-        self.offset: Array | float = 0.0
-        train = self._grown_and_mapped(recipe, train, fitting)
-        stop = replace(fitting.stop, rows=self._mapped(fitting.stop.rows)) if fitting.stop else None
-        self.seen = (
-            np.unique(train.y[train.weight > 0])
-            if self.classes and not family.learns_from_one_class
-            else np.arange(self.classes)
-        )
-        if len(self.seen) < self.classes:
-            train, stop = _renumbered(train, self.seen), _renumbered(stop, self.seen) if stop else None
-            problem = replace(problem, labels=tuple(problem.labels[number] for number in self.seen))
-        self.log_unit = float(np.median(train.y[train.y > 0])) / 10 if recipe.get("target.log") else 0.0
-        if self.log_unit:
-            train, stop = self._logged(train), self._logged(stop) if stop else None
-        self.predictor: Predictor | None = None
-        self.rescale, self.ceiling = 1.0, float(train.y.max()) + 1
-        if len(self.seen) != 1:
-            self.predictor = family.fit(recipe.params, train, replace(fitting, problem=problem, stop=stop or None))
+        self.classes, self.seen_classes = fitting.problem.classes, np.arange(fitting.problem.classes)
+        self.offset, self.relative_objective, self.log_target, self.bounds = 0.0, None, None, None
+        train, fitting = self._fit_steps(recipe, train, fitting)
+        if self.classes:
+            train, fitting = self._prepare_classes(recipe, family, train, fitting)
+        else:
+            train, fitting = self._prepare_values(recipe, family, train, fitting)
+        self.predictor = None if len(self.seen_classes) == 1 else family.fit(recipe.params, train, fitting)
+        if self.predictor is not None:
             self.length = self.predictor.length
-        if self.predictor and self.log_unit:
-            # A mean of logs falls short of the mean.
-            some = train.at_most(1000)
-            self.rescale = float(
-                np.expm1(some.y).sum() / np.expm1(self.predictor.scores(some.rows).clip(0, self.ceiling)).sum()
-            )
+            if self.log_target and fitting.problem.objective.kind == "squared":
+                self.log_target = _corrected(self.log_target, self.predictor, train.at_most(ROWS_FOR_CORRECTION))
 
-    def _grown_and_mapped(self, recipe: Recipe, train: Sample, fitting: Fitting) -> Sample:
-        problem = fitting.problem
-        train = replace(train, rows=self._mapped(train.rows))
-        for step in steps_of(recipe, problem):
+    def _fit_steps(self, recipe: Recipe, train: Sample, fitting: Fitting) -> tuple[Sample, Fitting]:
+        self.reads_characters, self.transforms = recipe.get("features.characters"), []
+        train = replace(train, rows=self._transformed(train.rows))
+        for step in steps_of(recipe, fitting.problem):
             transform, train = step.fit_transform(recipe, train, fitting)
             if transform is not None:
-                self.steps.append(transform)
-        if recipe.get("augment.oversample") > 1:
-            train, self.offset = augment.oversampled(train, recipe.get("augment.oversample"), problem.classes)
-        return train
+                self.transforms.append(transform)
+        return train, _with_stop(fitting, lambda stop: replace(stop, rows=self._transformed(stop.rows)))
 
-    def _mapped(self, rows: Rows) -> Rows:
-        rows = rows if self.characters else replace(rows, characters=None)
-        for step in self.steps:
-            rows = step(rows)
+    def _prepare_classes(
+        self, recipe: Recipe, family: Family, train: Sample, fitting: Fitting
+    ) -> tuple[Sample, Fitting]:
+        if recipe.get("augment.oversample") > 1:
+            train, self.offset = oversampled(train, recipe.get("augment.oversample"), self.classes)
+        seen = np.unique(train.y[train.weight > 0])
+        if family.learns_from_one_class or len(seen) == self.classes:
+            return train, fitting
+
+        def renumbered(sample: Sample) -> Sample:
+            sample = sample.take(np.flatnonzero(np.isin(sample.y, seen)))
+            return replace(sample, y=np.searchsorted(seen, sample.y))
+
+        self.seen_classes = seen
+        problem = replace(fitting.problem, labels=tuple(fitting.problem.labels[number] for number in seen))
+        return renumbered(train), _with_stop(replace(fitting, problem=problem), renumbered)
+
+    def _prepare_values(
+        self, recipe: Recipe, family: Family, train: Sample, fitting: Fitting
+    ) -> tuple[Sample, Fitting]:
+        objective = fitting.problem.objective
+        if not family.wraps_user_model:
+            # Many columns that are each within their range can still add up to a wild prediction.
+            low, high = float(train.y.min()), float(train.y.max())
+            self.bounds = (low - (high - low), high + (high - low))
+        if objective.relative and not family.wraps_user_model:
+            self.relative_objective = objective.model_dump()
+
+            def for_fitting(sample: Sample) -> Sample:
+                _, y, weight = objective.for_fitting(sample.y, sample.weight)
+                return replace(sample, y=y, weight=weight)
+
+            problem = replace(fitting.problem, objective=objective.but(relative=False))
+            return for_fitting(train), _with_stop(replace(fitting, problem=problem), for_fitting)
+        if recipe.get("target.log") and (log_target := LogTarget.of(train.y)):
+            self.log_target = log_target
+
+            def logged(sample: Sample) -> Sample:
+                return replace(sample, y=log_target.logged(sample.y))
+
+            return logged(train), _with_stop(fitting, logged)
+        return train, fitting
+
+    def trees(self) -> PlainTrees | None:
+        target_changed = self.log_target or self.relative_objective or len(self.seen_classes) < self.classes
+        if self.transforms or target_changed or not isinstance(self.predictor, Booster):
+            return None
+        return self.predictor.trees(self.offset)
+
+    def _transformed(self, rows: Rows) -> Rows:
+        if rows.characters is not None and not self.reads_characters:
+            rows = replace(rows, characters=None)
+        for transform in self.transforms:
+            rows = transform(rows)
         return rows
 
-    def _logged(self, sample: Sample) -> Sample:
-        return replace(sample, y=np.log1p(np.maximum(sample.y, 0) / self.log_unit))
-
     def scores(self, rows: Rows) -> Scores:
-        scores = self.predictor.scores(self._mapped(rows)) if self.predictor else np.zeros((len(rows), 1))
-        if self.log_unit:
-            scores = np.expm1(scores.clip(0, self.ceiling)) * self.log_unit * self.rescale
-        return for_all_classes(scores, self.seen, self.classes) + self.offset
+        scores = np.zeros((len(rows), 1)) if self.predictor is None else self.predictor.scores(self._transformed(rows))
+        if self.classes:
+            return for_all_classes(scores, self.seen_classes, self.classes) + self.offset
+        if self.log_target:
+            scores = self.log_target.restored(scores)
+        if self.relative_objective:
+            scores = Objective.model_validate(self.relative_objective).restored(scores)
+        return scores if self.bounds is None else np.minimum(np.maximum(scores, self.bounds[0]), self.bounds[1])
 
 
-def _renumbered(sample: Sample, seen: Array) -> Sample:
-    sample = sample.take(np.flatnonzero(np.isin(sample.y, seen)))
-    return replace(sample, y=np.searchsorted(seen, sample.y))
+def _with_stop(fitting: Fitting, change: Callable[[Sample], Sample]) -> Fitting:
+    """With its early-stopping rows changed as the training rows were. If none remain, it has none."""
+    return replace(fitting, stop=change(fitting.stop) or None) if fitting.stop else fitting
+
+
+def _corrected(log_target: LogTarget, predictor: Predictor, logged: Sample) -> LogTarget:
+    """With the factor that makes the predictions for these training rows add up to their targets."""
+    actual = logged.weight @ log_target.restored(logged.y)
+    predicted = logged.weight @ log_target.restored(predictor.scores(logged.rows))[:, 0]
+    return replace(log_target, correction=float(actual / predicted)) if actual and predicted else log_target

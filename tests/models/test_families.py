@@ -1,6 +1,5 @@
 """What every family and every step owes the loop."""
 
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from support import Bench, classes, shifted, values
 
 from ngauto.data.rows import Sample
 from ngauto.metrics.scores import probabilities
-from ngauto.models import FAMILIES
+from ngauto.models import FAMILIES, storage
 from ngauto.models.fitted import rows_used
 
 
@@ -40,14 +39,14 @@ def keeps_its_promises(bench, recipe):
     first = bench.fit(recipe)
     np.testing.assert_array_equal(sample.rows.x, before)
     assert first.scores.shape == (len(bench.rows), bench.job.problem.outputs)
-    np.testing.assert_allclose(pickle.loads(first.model).scores(sample.rows.take(bench.rows)), first.scores, atol=1e-4)
+    np.testing.assert_allclose(storage.loads(first.model).scores(sample.rows.take(bench.rows)), first.scores, atol=1e-4)
 
     # With every held-out row spoilt, the model is the same: it is seeded, and it never saw them.
     held = np.concatenate([bench.rows, bench.setup.parts.test])
     x, y = before.copy(), sample.y.copy()
     x[held], y[held] = 0, y[held][::-1]
     spoilt = replace(bench.job, sample=Sample(replace(sample.rows, x=x), y, sample.weight, sample.unit))
-    again = pickle.loads(bench.fit(recipe, spoilt).model)
+    again = storage.loads(bench.fit(recipe, spoilt).model)
     np.testing.assert_allclose(again.scores(sample.rows.take(bench.rows)), first.scores, atol=1e-4)
 
 
@@ -56,7 +55,7 @@ def keeps_its_promises(bench, recipe):
 def test_a_family_is_seeded_pickles_and_sees_no_held_out_row(family, task):
     bench = Bench(TABLES[task])
     if FAMILIES[family].unsuitable(bench.setup.shape):
-        assert family in ("anomaly", "low_rank")
+        assert family in ("anomaly", "low_rank", "fine_tuned")
     else:
         keeps_its_promises(bench, bench.start(family))
 
@@ -164,6 +163,6 @@ def test_rotation_shows_trees_a_faint_direction():
 def test_a_linear_trend_survives_the_turn_of_the_year():
     rows = values(400).assign(day=pd.date_range("2024-01-01", periods=400))
     bench = Bench(rows, data={"time": "day"})
-    model = pickle.loads(bench.fit(bench.start("linear", **{"lambda": 1e-4, "degree": 2})).model)
+    model = storage.loads(bench.fit(bench.start("linear", **{"lambda": 1e-4, "degree": 2})).model)
     test = bench.job.sample.take(bench.setup.parts.test)
     assert np.sqrt(np.mean((model.scores(test.rows)[:, 0] - test.y) ** 2)) < 0.5

@@ -1,38 +1,100 @@
-"""Run folders that released versions stored. Never write these again: add one for each new format."""
+"""Run folders that released versions stored. Never write these again: add one for each new format.
 
+Each `format-N-NAME` holds a config, its generated data, the folder `run`, and new rows with the predictions that the
+storing version made for them. `format-1` is a bare run folder, whose data was given from Python.
+"""
+
+import json
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import ngauto
-from ngauto.delivery.manifest import Manifest, version_clash
+from ngauto.models import format_1, storage
+from ngauto.models.format_1_parts import CONVERTERS
 from ngauto.report.page import render_report
 
-STORED = sorted(Path(__file__).parent.glob("format-*"))
+HERE = Path(__file__).parent
+STORED = sorted(path.name for path in HERE.glob("format-*"))
+RESUMABLE = [name for name in STORED if (HERE / name / "config.toml").exists()]
+WITH_USER_CODE = ["format-1-estimator", "format-1-pipeline"]
 
 
-@pytest.fixture(params=STORED, ids=lambda path: path.name)
-def folder(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "run")
+def run_folder(folder):
+    return folder / "run" if (folder / "config.toml").exists() else folder
 
 
-def test_its_audit_and_report_open(folder):
-    result = ngauto.audit(folder)
+def delivered_files(name):
+    run = run_folder(HERE / name)
+    parts = json.loads((run / "model.json").read_text())["parts"]
+    return [run / "models" / file for part in parts for file in part["files"]]
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_its_model_predicts_as_it_did(name):
+    rows, model = pd.read_csv(HERE / name / "expected.csv"), ngauto.load(run_folder(HERE / name))
+    probabilities = rows.filter(like="proba_")
+    inputs = rows.drop(columns=["prediction", *probabilities])
+    if probabilities.empty:
+        assert model.predict(inputs) == pytest.approx(rows.prediction.to_numpy(), abs=1e-4)
+    else:
+        assert list(model.predict(inputs)) == list(rows.prediction)
+        assert model.predict_proba(inputs) == pytest.approx(probabilities.to_numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_its_audit_and_report_open(name, tmp_path):
+    run = run_folder(shutil.copytree(HERE / name, tmp_path / name))
+    result = ngauto.audit(run)
     assert result.outcome == "out_of_budget"
     assert result.audit.accepted.any()
     assert "</html>" in render_report(result.record)
 
 
-def test_its_model_predicts_as_it_did(folder):
-    if clash := version_clash(Manifest.read(folder).versions):
-        pytest.skip(f"it was stored under {clash}")
+@pytest.mark.parametrize("name", RESUMABLE)
+def test_it_resumes_with_its_trials_and_its_champion(name, tmp_path):
+    folder = shutil.copytree(HERE / name, tmp_path / name)
+    log, config = folder / "run" / "audit.jsonl", folder / "config.toml"
+    earlier = log.read_text()
+    config.write_text(re.sub(r"max_trials = (\d+)", lambda it: f"max_trials = {int(it[1]) + 2}", config.read_text()))
+    ngauto.run(config)
+
+    def recipes_tried(text):
+        events = map(json.loads, text.splitlines())
+        return {json.dumps([it["recipe"], it["version"]], sort_keys=True) for it in events if it["event"] == "trial"}
+
+    assert log.read_text().startswith(earlier)
+    new = recipes_tried(log.read_text().removeprefix(earlier))
+    assert new
+    assert not new & recipes_tried(earlier)
     rows = pd.read_csv(folder / "expected.csv")
-    assert ngauto.load(folder).predict(rows) == pytest.approx(rows.prediction.to_numpy(), abs=1e-4)
+    assert len(ngauto.load(folder / "run").predict(rows)) == len(rows)
 
 
-def test_a_newer_format_is_refused(folder):
+def test_the_format_1_folders_hold_every_class_that_it_stored():
+    stored = b"".join(file.read_bytes() for name in STORED if "format-1" in name for file in delivered_files(name))
+    assert [name for name in CONVERTERS if bytes([len(name)]) + name.encode() not in stored] == []
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_only_a_users_own_model_needs_their_libraries(name):
+    assert {storage.holds_pickle(file.read_bytes()) for file in delivered_files(name)} == {name in WITH_USER_CODE}
+
+
+def test_a_format_1_model_loads_without_scikit_learns_classes(monkeypatch):
+    for module in [module for module in sys.modules if module.startswith(("sklearn", "_loss"))]:
+        monkeypatch.setitem(sys.modules, module, None)
+    for name in ("format-1-values", "format-1-counts"):
+        for file in delivered_files(name):
+            assert not storage.holds_pickle(storage.dumps(format_1.loads(file.read_bytes())))
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    folder = shutil.copytree(HERE / "format-1", tmp_path / "run")
     log = folder / "audit.jsonl"
     log.write_text(log.read_text().replace('"format":1', '"format":999'))
     with pytest.raises(ngauto.InputError, match="Upgrade ngauto"):
