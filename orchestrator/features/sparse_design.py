@@ -33,7 +33,7 @@ class SparseDesign(Storable, kind="sparse_design"):
         self.strengths = np.ones(max(len(self.scaler.sources), 1), dtype=np.float32)
         if self.words.kept:
             self.strengths[:] = BESIDE_WORDS
-        if rows.texts is not None or rows.images is not None:
+        if rows.texts or rows.images:
             # Hundreds of a pretrained encoder's columns would drown the words, so together they get length 1 too.
             self.strengths[: rows.joint] = min(1 / math.sqrt(max(rows.joint, 1)), BESIDE_WORDS)
 
