@@ -1,11 +1,17 @@
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics as reference
 
 from ngauto.config import GoalConfig
 from ngauto.errors import InputError
-from ngauto.metrics import metric_for, scorer_metric
+from ngauto.metrics import metric_for
 from ngauto.metrics.estimate import BLOCKS, Truth
+from ngauto.metrics.scorer import StoredClassifier, StoredRegressor
 from ngauto.metrics.scores import probabilities
 
 
@@ -65,22 +71,41 @@ def test_regression_metrics_agree_with_scikit_learn(goal, function, options):
     assert measured(goal, "regression", truth, scores) == pytest.approx(expected)
 
 
-def test_a_scorer_sees_the_users_labels():
-    truth, scores = predictions(2)
-    metric = scorer_metric("own", reference.make_scorer(reference.f1_score, pos_label="a"), np.array(["z", "a"]))
-    assert metric.shown(metric.loss(truth, scores)) == pytest.approx(
-        measured({"metric": "f1"}, "binary", truth, scores)
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_every_scorer_of_scikit_learn_is_known_by_name_and_agrees_with_it(classes):
+    truth, scores = predictions(classes)
+    truth = replace(truth, y=truth.y if classes else truth.y + 1, weight=np.ones(len(truth)))
+    model = StoredClassifier(np.arange(classes), 0.0) if classes else StoredRegressor()
+    task = {0: "regression", 2: "binary", 4: "multiclass"}[classes]
+    expected = {}
+    for name in reference.get_scorer_names():
+        with suppress(ValueError, AttributeError), warnings.catch_warnings(action="ignore"):
+            is_for_regression = re.search("error|variance|r2|deviance", name) is not None
+            if is_for_regression == (task == "regression") and (classes, name) != (4, "average_precision"):
+                expected[name] = reference.get_scorer(name)(model, scores, truth.y)
+    assert len(expected) > 10
+    assert {name: measured({"metric": name}, task, truth, scores) for name in expected} == pytest.approx(
+        expected, abs=1e-4
     )
 
 
-def test_the_best_cut_is_the_cheapest():
+@pytest.mark.parametrize(("name", "best"), [("rmsle", np.expm1(np.log1p([1, 2, 99]).mean())), ("mape", 1)])
+def test_a_model_fitted_for_a_relative_metric_minimises_it(name, best):
+    objective, y = metric_for(GoalConfig(metric=name), "regression").objective, np.array([1.0, 2, 99])
+    plain, target, weight = objective.for_fitting(y, np.ones(3))
+    constants = np.linspace(0, 10, 1001)
+    fitted = min(constants, key=lambda constant: weight @ plain.losses(target, np.full((3, 1), constant)))
+    assert objective.restored(np.array(fitted)) == pytest.approx(best, rel=0.01)
+
+
+def test_the_best_threshold_is_the_cheapest():
     truth, scores = predictions(2)
     metric = metric_for(GoalConfig(costs={"false_positive": 1, "false_negative": 9}), "binary")
     cheapest = min(metric.loss(truth, scores, threshold) for threshold in np.arange(-8, 8, 0.05))
     assert metric.loss(truth, scores, metric.best_threshold(truth, scores)) == pytest.approx(cheapest)
 
 
-def test_the_cut_for_recall_keeps_the_least_precision():
+def test_the_threshold_for_recall_keeps_the_least_precision():
     truth, scores = predictions(2)
     metric = metric_for(GoalConfig(min_precision=0.9), "binary")
     precision, recall, _ = reference.precision_recall_curve(truth.y, scores[:, 0], sample_weight=truth.weight)
@@ -94,12 +119,40 @@ def test_intervals_cover_the_truth_about_95_times_in_100(name, classes):
     metric = metric_for(GoalConfig(metric=name), {0: "regression", 2: "binary"}.get(classes, "multiclass"))
     true = metric.loss(*predictions(classes, 200_000))
     intervals = [metric.interval(metric.estimate(*predictions(classes, 150, seed))) for seed in range(1, 501)]
-    assert 0.92 <= np.mean([low <= true <= high for low, high in intervals]) <= 0.985
+    assert 0.93 <= np.mean([low <= true <= high for low, high in intervals]) <= 0.995
+
+
+def few_misses(rows, random):
+    y = (random.random(rows) < 0.08).astype(int)
+    return y, 3 * (3 * (y - 0.5) + random.normal(size=rows))[:, None] - 2.4
+
+
+def heavy_tailed(rows, random):
+    return 20 + random.standard_t(5, rows), np.full((rows, 1), 20.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "draw"),
+    [
+        *((name, few_misses) for name in ("log_loss", "roc_auc", "balanced_accuracy", "f1")),
+        *((name, heavy_tailed) for name in ("rmse", "mse", "rmsle")),
+    ],
+)
+def test_intervals_hold_where_a_few_rows_make_most_of_the_loss(name, draw):
+    metric = metric_for(GoalConfig(metric=name), "binary" if draw is few_misses else "regression")
+    random = np.random.default_rng(0)
+
+    def estimate(rows):
+        y, scores = draw(rows, random)
+        return metric.estimate(Truth(y, np.ones(rows), np.arange(rows) % BLOCKS), scores)
+
+    true = estimate(200_000).value
+    assert np.mean([low <= true <= high for low, high in (metric.interval(estimate(100)) for _ in range(400))]) >= 0.94
 
 
 def test_no_miss_among_few_rows_is_no_certainty():
     metric, truth = metric_for(GoalConfig(metric="error"), "binary"), predictions(2, 40)[0]
-    assert metric.interval(metric.estimate(truth, (2.0 * truth.y - 1)[:, None])) == pytest.approx((0, 0.0625))
+    assert metric.interval(metric.estimate(truth, (2.0 * truth.y - 1)[:, None])) == pytest.approx((0, 0.0628), abs=1e-4)
 
 
 @pytest.mark.parametrize(

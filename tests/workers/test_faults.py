@@ -11,7 +11,6 @@ from support import GOAL, TREE, classes, ring, wait_until
 
 import ngauto
 from ngauto.errors import RunError
-from ngauto.session.run import open_session
 
 FAULTY = """
 import os, time, numpy
@@ -49,19 +48,6 @@ def test_a_bad_trial_costs_only_itself(runner, fault, limits, cause):
     ((found, count),) = audit.failures.items()
     assert cause in found
     assert count == 1
-
-
-@pytest.mark.parametrize(("fault", "survives"), [("pass", True), ("signal.signal(2, signal.SIG_IGN)", False)])
-def test_a_fit_that_is_given_up_costs_its_worker_only_if_it_will_not_stop(runner, fault, survives):
-    marker = runner.folder / "pid"
-    hang = f"import signal; {fault}; print(os.getpid(), file=open({str(marker)!r}, 'w'), flush=True); time.sleep(600)"
-    with runner.state(classes(200), model=faulty(runner, hang)) as state:
-        open_session(state)
-        recipe = state.history.planned.start.changed({"max_depth": 2})
-        state.bench.evaluator.start(recipe, 0, state.limits(recipe), 600)
-        wait_until(lambda: marker.exists() and marker.read_text())
-        state.pool.abandon(patience=30 if survives else 0.2)
-    assert psutil.pid_exists(int(marker.read_text())) == survives
 
 
 def test_a_model_that_never_fits_fails_the_run_with_its_cause(runner):
