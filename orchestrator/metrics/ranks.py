@@ -48,9 +48,6 @@ class RocAuc(Metric):
     def resolution(self, truth: Truth) -> float:
         return 1 / (2 * len(truth))  # a row ranked at random misorders half of its pairs
 
-    def one_miss(self, truth: Truth, loss: float) -> float:
-        return super().one_miss(truth, loss) / 2
-
 
 class AveragePrecision(Metric):
     def loss(self, truth: Truth, scores: Scores, threshold: float | None = None) -> float:

@@ -14,9 +14,11 @@ import cloudpickle
 from ngauto.errors import InputError, did_you_mean
 
 REFERENCE = re.compile(r"(?P<where>.+\.py|[A-Za-z_][\w.]+):(?P<name>[A-Za-z_]\w*)")
+MAX_MESSAGE = 600  # characters of an error; some libraries print whole arrays
 
 
 def is_reference(value: object) -> bool:
+    """Whether it is written like `file.py:name` or `package.module:name`."""
     return isinstance(value, str) and REFERENCE.fullmatch(value) is not None
 
 
@@ -52,10 +54,19 @@ def source_file(value: Any, base: Path) -> Path | None:
 
 
 def describe(error: BaseException) -> str:
-    """The error and where it was raised, with no traceback."""
+    """The error and where it was raised, with no traceback. The place is in the user's code, if any was running."""
     frames = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in frames if _is_users(frame.filename)] or frames
     place = f" (in {frames[-1].name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {str(error).strip()[:600]}{place}"
+    # XGBoost adds the time and its own stack, which would keep like failures from being grouped.
+    message = re.sub(r"^\[\d\d:\d\d:\d\d\] |\s*Stack trace:.*", "", str(error).strip(), flags=re.DOTALL)
+    return f"{type(error).__name__}: {message[:MAX_MESSAGE]}{place}"
+
+
+def _is_users(file: str) -> bool:
+    """Whether a source file is none of Python's, ngauto's or an installed library's."""
+    elsewhere = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), "<frozen")
+    return not file.startswith(elsewhere) and "site-packages" not in file and not file.endswith(".pyx")
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -77,6 +88,6 @@ def _pickle_by_value(folder: Path) -> None:
     """The user's own modules travel inside pickles, so workers and stored models need no copy of the files."""
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        mine = file and file.startswith(str(folder)) and not file.startswith((sys.prefix, sys.base_prefix))
-        if mine and "site-packages" not in str(file) and name.partition(".")[0] != "ngauto" and module.__name__ == name:
+        in_folder = file and file.startswith(str(folder)) and _is_users(file)
+        if in_folder and name.partition(".")[0] != "ngauto" and module.__name__ == name:
             cloudpickle.register_pickle_by_value(module)

@@ -128,7 +128,7 @@ def few_misses(rows, random):
 
 
 def heavy_tailed(rows, random):
-    return 20 + random.standard_t(5, rows), np.full((rows, 1), 20.0)
+    return 200 + random.standard_t(5, rows), np.full((rows, 1), 200.0)
 
 
 @pytest.mark.parametrize(

@@ -25,26 +25,25 @@ def is_booster(estimator: Any) -> bool:
 
 
 def own_patience(booster: Any) -> int | None:
-    """The rounds without gain after which the user has it stop, if any."""
+    """The rounds without gain after which the user has it stop, if they have it stop early."""
     params = params_of(booster)
-    return next(
-        filter(None, map(params.get, PATIENCE_NAMES)), DEFAULT_PATIENCE if params.get("use_best_model") else None
-    )
+    patience: int | None = next(filter(None, map(params.get, PATIENCE_NAMES)), None)
+    return patience or (DEFAULT_PATIENCE if params.get("use_best_model") else None)
 
 
 def prepare(booster: Any, threads: int) -> None:
-    """Keeps it to its worker's threads, and turns off its own early stopping, which fails without `eval_set`."""
-    params, kinds = booster.get_params(), lineage(booster)
-    unset = dict.fromkeys(name for name in (*PATIENCE_NAMES, "use_best_model") if params.get(name))
-    booster.set_params(**unset)
-    if "LGBMModel" in kinds and booster.n_jobs is None:
-        booster.set_params(n_jobs=threads)
-    if "CatBoost" in kinds:
-        if params.get("thread_count", -1) == -1:
-            booster.set_params(thread_count=threads)
-        booster.set_params(allow_writing_files=params.get("allow_writing_files", False))
-        if not params.keys() & set(CATBOOST_LOGGING):
-            booster.set_params(verbose=False)
+    """Keeps it to its worker's threads, and turns off what would fail without an `eval_set`."""
+    params = booster.get_params()
+    if "CatBoost" not in lineage(booster):
+        booster.set_params(**{name: None for name in PATIENCE_NAMES if params.get(name)})
+        if "LGBMModel" in lineage(booster) and booster.n_jobs is None:
+            booster.set_params(n_jobs=threads)
+        return
+    booster.set_params(use_best_model=False, allow_writing_files=params.get("allow_writing_files", False))
+    if params.get("thread_count", -1) == -1:
+        booster.set_params(thread_count=threads)
+    if not params.keys() & set(CATBOOST_LOGGING):
+        booster.set_params(verbose=False)
 
 
 def declare_categories(estimator: Any, table: pd.DataFrame) -> None:
@@ -82,7 +81,8 @@ def fit_with_early_stopping(
     if "XGBModel" in lineage(booster):
         booster.set_params(early_stopping_rounds=patience).fit(x, y, verbose=False, **options)
         return int(booster.best_iteration) + 1
-    return int(booster.fit(x, y, early_stopping_rounds=patience, **options).get_best_iteration()) + 1
+    booster.set_params(use_best_model=True).fit(x, y, early_stopping_rounds=patience, **options)
+    return int(booster.get_best_iteration()) + 1
 
 
 class _StopAtOnce:

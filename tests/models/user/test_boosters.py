@@ -61,7 +61,7 @@ def test_a_booster_learns_from_columns_that_it_would_refuse(one_fit, build):
         {
             "band [cm]": pd.cut(x[:, 0], [0, 0.5, 1]),
             "when": pd.Timestamp("2020-01-01") + pd.to_timedelta((x[:, 1] * 100).round(), "D"),
-            "town": np.where(x[:, 2] > 0.5, "Ulm", None),
+            "town": np.where(x[:, 2] > 0.5, "Ulm", RANDOM.choice(["Bonn", None], 900)),
             "ratio": np.where(x[:, 3] > 0.5, np.inf, x[:, 3]),
             "member": pd.array(RANDOM.choice([True, False, None], 900), "boolean"),
             "y": np.where((x > 0.5).sum(axis=1) >= 3, "yes", "no"),
@@ -110,9 +110,10 @@ def test_catboosts_own_learning_rate_stays_when_another_knob_turns(one_fit):
     [
         lambda: lightgbm(n_estimators=500, early_stopping_round=5),
         lambda: XGBClassifier(n_estimators=500, early_stopping_rounds=5),
-        lambda: catboost(iterations=500, learning_rate=0.3, od_wait=5, use_best_model=True),
+        lambda: catboost(iterations=500, learning_rate=0.3, od_type="Iter", od_wait=5, use_best_model=True),
+        lambda: catboost(iterations=500, learning_rate=0.3, early_stopping_rounds=5),
     ],
-    ids=["lightgbm", "xgboost", "catboost"],
+    ids=["lightgbm", "xgboost", "catboost's detector", "catboost"],
 )
 def test_the_users_early_stopping_works_with_rows_for_it_and_without(one_fit, build):
     stopped = one_fit(classes(600), estimator=build())
