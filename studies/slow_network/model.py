@@ -1,36 +1,35 @@
 """A small PyTorch network that reads a column of image paths. It needs: pip install torch"""
 
+import copy
+
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import nn
 
 
-class Network(ClassifierMixin, BaseEstimator):
-    def __init__(self, epochs=2, noise=0.0, device="cpu"):
-        self.epochs, self.noise, self.device = epochs, noise, device
+def load(table, device):
+    return torch.as_tensor(np.stack([np.load(path) for path in table["path"]])[:, None], device=device)
 
-    def fit(self, table, y):
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        images, codes = self._load(table), torch.as_tensor(codes, device=self.device)
-        layers = [nn.Conv2d(1, 24, 3, padding=1), nn.ReLU(), nn.Conv2d(24, 24, 3), nn.ReLU(), nn.Flatten()]
-        self.layers_ = nn.Sequential(*layers, nn.LazyLinear(len(self.classes_))).to(self.device)
-        self.layers_(images[:1])
-        optimiser = torch.optim.Adam(self.layers_.parameters(), 0.003)
-        for _ in range(self.epochs):
-            for batch in torch.randperm(len(images)).split(64):
-                seen = images[batch] + self.noise * torch.randn_like(images[batch])
-                optimiser.zero_grad()
-                nn.functional.cross_entropy(self.layers_(seen), codes[batch]).backward()
-                optimiser.step()
-        return self
 
-    @torch.no_grad()
-    def predict_proba(self, table):
-        return self.layers_(self._load(table)).softmax(1).cpu().numpy()
-
-    def predict(self, table):
-        return self.classes_[self.predict_proba(table).argmax(1)]
-
-    def _load(self, table):
-        return torch.as_tensor(np.stack([np.load(path) for path in table["path"]])[:, None], device=self.device)
+def train(table, y, dev, report, epochs=2, noise=0.0, device="cpu"):
+    images, digits = load(table, device), torch.as_tensor(y, device=device)
+    dev_images, dev_digits = load(dev[0], device), torch.as_tensor(dev[1], device=device)
+    layers = [nn.Conv2d(1, 24, 3, padding=1), nn.ReLU(), nn.Conv2d(24, 24, 3), nn.ReLU(), nn.Flatten()]
+    network = nn.Sequential(*layers, nn.Linear(24 * 6 * 6, 10)).to(device)
+    optimiser = torch.optim.Adam(network.parameters(), 0.003)
+    best_loss, best = float("inf"), network
+    for _ in range(epochs):
+        losses = []
+        for batch in torch.randperm(len(images)).split(64):
+            noisy = images[batch] + noise * torch.randn_like(images[batch])
+            loss = nn.functional.cross_entropy(network(noisy), digits[batch])
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses.append(loss.item())
+        with torch.no_grad():
+            dev_loss = nn.functional.cross_entropy(network(dev_images), dev_digits).item()
+        report(train_loss=np.mean(losses), dev_loss=dev_loss)  # a hopeless trial ends here
+        if dev_loss < best_loss:
+            best_loss, best = dev_loss, copy.deepcopy(network)
+    return lambda rows: best(load(rows, device)).softmax(1)
