@@ -3,50 +3,179 @@
 Heavy imports wait inside the functions, so that workers start their own imports at the same time.
 """
 
+import gc
+import logging
+import sys
 import tempfile
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ngauto.budget.clock import start_clock
-from ngauto.config import Config, ConfigSource, load_config
+from ngauto.config import Config, ConfigSource, GoalConfig, load_config
 from ngauto.delivery.result import Result
 from ngauto.errors import InputError
 from ngauto.record.audit import Audit
 from ngauto.record.events import Event
-from ngauto.record.folder import RunFolder, replacing
+from ngauto.record.folder import RunFolder
 from ngauto.record.history import History
 from ngauto.workers.local import LocalPool
 from ngauto.workers.pool import Pool
 
 if TYPE_CHECKING:
+    from ngauto.delivery.evaluate import Evaluation
+    from ngauto.delivery.export import FolderExport
+    from ngauto.delivery.manifest import Manifest
     from ngauto.delivery.model import Model
+    from ngauto.delivery.onnx.export import OnnxExport
     from ngauto.delivery.refit import Refit
+    from ngauto.metrics.base import Metric
+    from ngauto.metrics.estimate import Truth
     from ngauto.session.state import Listener, RunState
 
+log = logging.getLogger(__name__)
 
-def _quiet(event: Event, history: History) -> None:
-    pass
+DISTILLING_SECONDS = 20.0
 
 
 def run(
-    config: ConfigSource, *, fresh: bool = False, listener: "Listener" = _quiet, started: float | None = None
+    config: ConfigSource,
+    *,
+    fresh: bool = False,
+    verbose: bool | None = None,
+    listener: "Listener | None" = None,
+    started: float | None = None,
 ) -> Result:
-    """Runs the loop, or resumes it. `config` is a path, or a dict in which data may be DataFrames."""
+    """Run the loop, or resume it. `config` is a path, or a dict in which data may be DataFrames.
+
+    Progress is printed in a terminal or a notebook; `verbose` turns that on or off anywhere. A `listener` is called
+    with each event in its place. `started` is when the budget began, by `time.monotonic`.
+    """
     settings = load_config(config)
     folder = RunFolder(settings.output)
     folder.check_is_ours("run.output")
-    with _state(settings, folder, listener, started, fresh=fresh) as state:
+    prints = _is_interactive() and listener is None if verbose is None else verbose
+    with _listening(listener, prints) as listen, _state(settings, folder, listen, started, fresh=fresh) as state:
         from ngauto.session.run import run_to_the_end
 
-        return Result(folder.path, run_to_the_end(state))
+        result = Result(folder.path, run_to_the_end(state))
+    if prints:
+        from ngauto.report.terminal import print_audit
+
+        print_audit(result.record, result.folder, rounds=False)
+    return result
 
 
-def diagnose(config: ConfigSource, *, plan_only: bool = False, listener: "Listener" = _quiet) -> Audit:
-    """Diagnoses the starting model, or only plans the run. It runs no remedy, opens no test row, and keeps no file."""
+def diagnose(config: ConfigSource, *, plan_only: bool = False, listener: "Listener | None" = None) -> Audit:
+    """Diagnose the starting model, or only plan the run. No remedy runs, no test row is read, and no file is kept."""
     settings = load_config(config)
-    with tempfile.TemporaryDirectory() as scratch, _state(settings, RunFolder(Path(scratch)), listener, None) as state:
+    with temporary_folder() as scratch:
+        # In a function of its own, so that nothing here refers to the run's state when its folder goes.
+        return _diagnose_in(RunFolder(scratch), settings, listener or _quiet, plan_only)
+
+
+def audit(folder: str | Path) -> Result:
+    """Read a run's record, finished or not. Nothing is unpickled."""
+    return Result(Path(folder), Audit.read(Path(folder)))
+
+
+def load(folder: str | Path) -> "Model":
+    """Load the model of a run, a refit or an export. Your own model is unpickled, so trust it as you would code."""
+    from ngauto.delivery.model import Model
+
+    return Model.load(Path(folder))
+
+
+def predict(
+    folder: str | Path,
+    rows: Any,
+    output: str | Path,
+    keep: Sequence[str] = (),
+    *,
+    interval: float | None = None,
+    explain: bool = False,
+) -> int:
+    """Write a row of predictions for each row of a file or DataFrame, in constant memory, and return their number."""
+    from ngauto.delivery.destinations import check_destination, writing
+    from ngauto.io.output import check_output_name, write_predictions
+
+    output = Path(output)
+    check_destination(output, Path(rows) if isinstance(rows, str | Path) else None)
+    check_output_name(output.name)
+    tables = load(folder).tables(rows, keep, interval=interval, explain=explain)
+    with writing(output) as file:
+        return write_predictions(tables, file, output.name)
+
+
+def evaluate(
+    folders: str | Path | Sequence[str | Path], rows: Any, *, by: str | None = None, metric: Any = None
+) -> "Evaluation":
+    """Score a model on labelled rows, with 95% intervals, and on each segment of the column `by`.
+
+    Given several models, also compare each with the first. `metric` takes what `goal.metric` does, and defaults to the
+    first model's.
+    """
+    from ngauto.delivery.evaluate import evaluate_models
+
+    paths = [Path(folders)] if isinstance(folders, str | Path) else [Path(folder) for folder in folders]
+    if not paths:
+        raise InputError("Name at least one run to evaluate.")
+    return evaluate_models(paths, rows, by, partial(_metric_for_evaluation, metric))
+
+
+def export(
+    folder: str | Path, output: str | Path, *, seconds: float = DISTILLING_SECONDS
+) -> "FolderExport | OnnxExport":
+    """Write just the model: to a folder that `load` reads, or to one file if `output` ends in `.onnx`.
+
+    A model that does not convert to ONNX is distilled into one that does, which takes about `seconds`.
+    """
+    if Path(output).suffix.lower() != ".onnx":
+        from ngauto.delivery.export import export_folder
+
+        return export_folder(Path(folder), Path(output))
+    if missing := [name for name in ("onnx", "onnxmltools", "onnxruntime") if find_spec(name) is None]:
+        raise InputError(f"An ONNX file needs {', '.join(missing)}. Install them with: pip install 'ngauto[onnx]'")
+    from ngauto.delivery.onnx.export import export_onnx
+
+    return export_onnx(Path(folder), Path(output), seconds, partial(_metric_for_evaluation, None))
+
+
+def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> "Refit":
+    """Fit a run's recipe on the config's data, and publish it in `output` once it is whole."""
+    settings = load_config(config)
+    with closing(_pool(settings)) as pool:
+        from ngauto.delivery.refit import refit_model
+
+        return refit_model(Path(folder), settings, Path(output), pool)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A run folder that is removed afterwards. Windows refuses to remove a mapped file, so mappings are freed first."""
+    with tempfile.TemporaryDirectory(prefix="ngauto-", ignore_cleanup_errors=True) as name:
+        try:
+            yield Path(name)
+        except BaseException as error:
+            _release_frames(error)
+            raise
+        finally:
+            gc.collect()  # a run's state refers to itself, so only a collection unmaps its rows
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """Drop the local variables that a traceback keeps alive. It still prints in full."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def _diagnose_in(folder: RunFolder, config: Config, listener: "Listener", plan_only: bool) -> Audit:
+    with _state(config, folder, listener, None) as state:
         from ngauto.session.probes import probe_if_due
         from ngauto.session.run import measure_start, open_session
 
@@ -57,40 +186,39 @@ def diagnose(config: ConfigSource, *, plan_only: bool = False, listener: "Listen
         return Audit(state.history, "interrupted", None)
 
 
-def audit(folder: str | Path) -> Result:
-    """A run's record, finished or not. It unpickles nothing."""
-    return Result(Path(folder), Audit.read(Path(folder)))
+def _metric_for_evaluation(asked: Any, manifest: "Manifest", truth: "Truth") -> "Metric":
+    """The metric that was asked for, or else the run's. Code that a stored model names is never run."""
+    from ngauto.session.scoring import metric_of
+    from ngauto.utils.usercode import is_reference
+
+    stored = manifest.goal.get("metric")
+    if asked is not None and asked != stored:
+        goal = GoalConfig(metric=asked)
+    elif asked is None and (stored is None or is_reference(stored)):
+        log.warning("Note: the run's metric is your own code, which a model does not hold, so the default is used.")
+        goal = GoalConfig()
+    else:
+        goal = GoalConfig(**manifest.goal)
+    return metric_of(goal, manifest.target, Path(), truth)
 
 
-def load(folder: str | Path) -> "Model":
-    """The model of a run or a refit. It is unpickled, so trust the folder as you would code."""
-    from ngauto.delivery.model import Model
-
-    return Model.load(Path(folder))
+def _quiet(event: Event, history: History) -> None:
+    pass
 
 
-def predict(folder: str | Path, rows: str | Path, output: str | Path, keep: Sequence[str] = ()) -> int:
-    """Writes a row of predictions for each row of a file, in constant memory, and gives their number."""
-    from ngauto.io.output import write_predictions
-
-    output = Path(output)
-    if output.exists() and Path(rows).exists() and output.samefile(rows):
-        raise InputError(f"--output: {output} is the input file, which would be lost.")
-    tables = load(folder).tables(rows, keep)
-    try:
-        with replacing(output) as partial:
-            return write_predictions(tables, partial, output.suffix.lower())
-    except OSError as error:
-        raise InputError(f"--output: cannot write {output}: {error.strerror}.") from None
+def _is_interactive() -> bool:
+    return "ipykernel" in sys.modules or (sys.stdout is not None and sys.stdout.isatty())
 
 
-def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> "Refit":
-    """Fits a run's recipe on the config's data, and publishes it in `output` once it is whole."""
-    settings = load_config(config)
-    with closing(_pool(settings)) as pool:
-        from ngauto.delivery.refit import refit_model
+@contextmanager
+def _listening(listener: "Listener | None", prints: bool) -> Iterator["Listener"]:
+    if listener is not None or not prints:
+        yield listener or _quiet
+        return
+    from ngauto.report.progress import Progress
 
-        return refit_model(Path(folder), settings, Path(output), pool)
+    with Progress(to_stderr=False) as progress:
+        yield progress
 
 
 @contextmanager

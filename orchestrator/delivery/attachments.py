@@ -1,23 +1,22 @@
 """What a loaded model holds beside its members. Each piece is decoded, or derived from a sample, at its first use."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ngauto.data.layout import Layout
-from ngauto.delivery.archive import to_rows, unpack
 from ngauto.delivery.explain import Explainer, Predict
 from ngauto.delivery.feed_profile import FeedProfile
 from ngauto.delivery.intervals import Conformal
 from ngauto.delivery.manifest import MODELS, Attachment, Manifest
+from ngauto.delivery.student import Student
 from ngauto.errors import InputError
-from ngauto.utils.arrays import Array
-
-if TYPE_CHECKING:
-    from ngauto.delivery.student import Student
+from ngauto.models import storage
 
 FOR_ONNX_ONLY = ("train", "test")
+NEW_RUN = "Make a new run, whose run.start_from may name the old one"
 
 
 class Attachments:
@@ -32,40 +31,45 @@ class Attachments:
         return cls({kind: (folder / MODELS / name).read_bytes() for kind, name in wanted.items()})
 
     @cached_property
-    def student(self) -> "Student | None":
-        if "student" not in self.stored:
-            return None
-        from ngauto.delivery.student import Student  # it imports LightGBM
-
-        return Student.from_arrays(unpack(self.stored["student"]))
+    def student(self) -> Student | None:
+        student: Student | None = self._decoded("student")
+        return student
 
     @cached_property
     def feed_profile(self) -> FeedProfile:
-        return FeedProfile.from_arrays(self._arrays("feed", "the feed check needs"))
+        profile: FeedProfile | None = self._decoded("feed")
+        if profile is None:
+            raise InputError(_stored_too_early("the feed check needs"))
+        return profile
 
     def conformal(self, manifest: Manifest) -> Conformal:
-        if self._conformal is None and "intervals" in self.stored:
-            self._conformal = Conformal.from_arrays(unpack(self.stored["intervals"]))
-        elif self._conformal is None:
-            if "dev" not in self.stored:
+        conformal: Conformal | None = self._conformal or self._decoded("intervals")
+        if conformal is None:
+            if (dev := self._decoded("dev")) is None:
                 raise InputError(
-                    "Intervals need out-of-fold predictions, and this model holds none: an earlier ngauto stored it, "
-                    "or it was refitted on other classes. Make a new run, with run.start_from naming the old one."
+                    "Intervals need out-of-fold predictions, and this model holds none: an earlier ngauto stored its "
+                    f"run, or it was refitted on other classes. {NEW_RUN}."
                 )
-            self._conformal = Conformal.calibrate(unpack(self.stored["dev"]), for_classes=bool(manifest.target.classes))
-        return self._conformal
+            conformal = Conformal.calibrate(dev, for_classes=bool(manifest.target.classes))
+        self._conformal = conformal
+        return conformal
 
     def explainer(self, predict: Predict, layout: Layout) -> Explainer:
-        if self._explainer is None and "baseline" in self.stored:
-            self._explainer = Explainer.from_arrays(unpack(self.stored["baseline"]))
-        elif self._explainer is None:
-            self._explainer = Explainer.fit(predict, layout, to_rows(self._arrays("reference", "explanations need")))
-        return self._explainer
+        explainer: Explainer | None = self._explainer or self._decoded("baseline")
+        if explainer is None:
+            if (reference := self._decoded("reference")) is None:
+                raise InputError(_stored_too_early("explanations need"))
+            rows = reference.rows()
+            explainer = Explainer.fit(predict, layout, rows if layout.characters else replace(rows, characters=None))
+        self._explainer = explainer
+        return explainer
 
-    def _arrays(self, kind: Attachment, purpose: str) -> dict[str, Array]:
-        if kind not in self.stored:
-            raise InputError(
-                f"An earlier ngauto stored this model, without the summary of its training rows that {purpose}. "
-                "Make a new run, with run.start_from naming the old one, or use `ngauto refit`."
-            )
-        return unpack(self.stored[kind])
+    def _decoded(self, kind: Attachment) -> Any:
+        return storage.loads_tree(self.stored[kind]) if kind in self.stored else None
+
+
+def _stored_too_early(purpose: str) -> str:
+    return (
+        f"An earlier ngauto stored this model, without the summary of its training rows that {purpose}. "
+        f"{NEW_RUN}, or use `ngauto refit`."
+    )

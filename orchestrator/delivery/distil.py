@@ -17,13 +17,13 @@ from scipy.special import expit, softmax
 
 from ngauto.data.layout import Layout
 from ngauto.data.rows import Rows, random_rows
-from ngauto.delivery.archive import pack
 from ngauto.delivery.attachments import Attachments
 from ngauto.delivery.manifest import Manifest
 from ngauto.delivery.model import Model
 from ngauto.delivery.recombine import recombined
 from ngauto.delivery.student import LinearPart, Student
 from ngauto.metrics.objective import MIN_MEAN
+from ngauto.models import storage
 from ngauto.utils.arrays import Array, Index, Scores
 
 LABELLING_SHARE = 0.4  # of the time, for the teacher's predictions
@@ -49,7 +49,7 @@ def distilled(teacher: Model, rows: Rows, seconds: float, max_rounds: int | None
 
 
 def with_student(model: Model, student: Student) -> Model:
-    stored = model.attachments.stored | {"student": pack(student.arrays())}
+    stored = model.attachments.stored | {"student": storage.dumps(student)}
     return Model(model.manifest, [[] for _ in model.fitted], Attachments(stored))
 
 
@@ -196,8 +196,8 @@ def _fit_trees(
     options: dict[str, Any],
     rounds: int,
     deadline: float,
-) -> lightgbm.Booster:
-    """Boosts from the linear part's `start`. The last rows are set aside for early stopping."""
+) -> str:
+    """Boost from the linear part's `start`, and return the model's text. Early stopping watches the last rows."""
     first_watched = len(x) - max(int(WATCHED_SHARE * len(x)), 1)
     fitted, watched = slice(first_watched), slice(first_watched, None)
     wanted = link.mean_and_variance(targets)[0]
@@ -230,4 +230,4 @@ def _fit_trees(
         callbacks=[stop_in_time],
         keep_training_booster=True,
     )
-    return lightgbm.Booster(model_str=booster.model_to_string(num_iteration=best_round))
+    return booster.model_to_string(num_iteration=best_round)

@@ -1,10 +1,13 @@
-"""What scikit-learn asks of a fitted estimator. Inheriting it would add a second of imports to `ngauto predict`."""
+"""What scikit-learn asks of a fitted estimator, so that its scorers and inspection tools take a loaded model."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
 from ngauto.delivery.manifest import Manifest
 from ngauto.errors import InputError
@@ -15,7 +18,7 @@ class NotForRegression(InputError, AttributeError):
     """As an AttributeError it makes `hasattr` false, which is how scikit-learn asks."""
 
 
-class FittedEstimatorMixin(ABC):
+class FrozenPredictor(BaseEstimator, ABC):  # type: ignore[misc]
     manifest: Manifest
 
     @abstractmethod
@@ -37,8 +40,6 @@ class FittedEstimatorMixin(ABC):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator. `ngauto.evaluate` gives the run's own metric."""
-        from sklearn.metrics import accuracy_score, r2_score
-
         metric = accuracy_score if self.manifest.target.classes else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
@@ -59,8 +60,6 @@ class FittedEstimatorMixin(ABC):
         return True
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
-
         for_classes = bool(self.manifest.target.classes)
         return Tags(
             estimator_type="classifier" if for_classes else "regressor",

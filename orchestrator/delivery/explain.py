@@ -6,15 +6,17 @@ reverse order, which shares the interaction of two columns equally between them.
 so a row's explanation does not depend on the batch that it comes in.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ngauto.data.layout import Layout
 from ngauto.data.rows import CHUNK_CELLS, Rows, stack_rows
-from ngauto.delivery.archive import from_rows, to_rows
 from ngauto.delivery.recombine import recombined
+from ngauto.delivery.stored_rows import StoredRows
+from ngauto.features.storable import Storable
 from ngauto.metrics.scores import MIN_PROBABILITY, log_probabilities
 from ngauto.utils.arrays import Array, Index, Scores
 
@@ -28,8 +30,8 @@ MAX_CENTRING_PREDICTIONS = 40_000
 
 
 @dataclass(frozen=True)
-class Explainer:
-    background: Rows  # each column's cells are shuffled apart from the others', so none is a row of the training data
+class Explainer(Storable, kind="explainer"):
+    stored_background: StoredRows  # each column's cells are drawn on their own, so these are no real rows
     # A few background rows put each column's zero in a noisy place. Subtracting its mean part over many training rows
     # moves the baseline to the mean prediction, and makes the parts of an additive model exact.
     offsets: Array  # (columns, outputs)
@@ -42,14 +44,11 @@ class Explainer:
         affordable = max(MAX_CENTRING_PREDICTIONS // (2 * count * columns), MIN_CENTRING_ROWS)
         rows = reference.take(np.arange(min(affordable, len(reference))))
         chunks = _parts_in_chunks(predict, layout, background, rows, None)
-        return cls(background, np.concatenate(chunks).mean(axis=0))
+        return cls(StoredRows.of(background), np.concatenate(chunks).mean(axis=0))
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Explainer":
-        return cls(to_rows(arrays), arrays["offsets"])
-
-    def arrays(self) -> dict[str, Array]:
-        return from_rows(self.background) | {"offsets": self.offsets}
+    @cached_property
+    def background(self) -> Rows:
+        return self.stored_background.rows()
 
     def explain(self, predict: Predict, layout: Layout, rows: Rows, scores: Scores) -> tuple[Array, Array]:
         """Each row's baseline, and its parts in the order of `layout.inputs`."""

@@ -4,16 +4,13 @@ The conditions on a column are: it is empty, it is outside training's range, and
 is at most that number or it is that category. The profile keeps the lowest and highest share that a sound feed has.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ngauto.data.dataset import DEV, Dataset
+from ngauto.features.storable import Storable
 from ngauto.utils.arrays import Array, Index
-
-if TYPE_CHECKING:
-    from ngauto.data.dataset import Dataset
 
 EMPTY, OUTSIDE, FIRST_CUT = range(3)
 CUTS = 9  # the deciles, or the commonest categories
@@ -25,7 +22,7 @@ DATE_MARGIN_DAYS = 3650  # dates move on, so only those a decade off are strange
 
 
 @dataclass(frozen=True)
-class FeedProfile:
+class FeedProfile(Storable, kind="feed_profile"):
     is_category: Array  # for each column of `Rows.x`
     seen: Array  # (columns, 3): the lowest, median and highest value in training
     limits: Array  # (columns, 2): values beyond these are outside
@@ -37,9 +34,7 @@ class FeedProfile:
     highest: Array
 
     @classmethod
-    def of(cls, dataset: "Dataset", rows: Index) -> "FeedProfile":
-        from ngauto.data.dataset import DEV  # predicting needs only the stored profile
-
+    def of(cls, dataset: Dataset, rows: Index) -> "FeedProfile":
         x, is_category = dataset.sample.rows.x[rows], dataset.sample.rows.levels > 0
         is_date = np.isin(dataset.layout.sources, list(dataset.layout.dates))
         seen, cuts = _quantiles(x, [0, 0.5, 1]), _quantiles(x, np.arange(1, CUTS + 1) / (CUTS + 1))
@@ -59,13 +54,6 @@ class FeedProfile:
         usual, lowest, highest = np.stack(shares, axis=1)
         counts = np.array([part.sum() for part in references])
         return cls(is_category, seen, limits, cuts, counts, usual, lowest, highest)
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "FeedProfile":
-        return cls(**arrays)
-
-    def arrays(self) -> dict[str, Array]:
-        return dict(vars(self))
 
     def shares(self, x: Array) -> Array:
         """For each column and condition, the share of these rows that meet it."""
@@ -102,7 +90,7 @@ def _sound_shares(met: Array, orderings: list[Array]) -> Array:
     return np.stack([usual, lowest, highest])
 
 
-def _quantiles(x: Array, levels: "list[float] | Array") -> Array:
+def _quantiles(x: Array, levels: list[float] | Array) -> Array:
     """Of each column's filled cells, or NaN if it has none. `np.nanquantile` is ten times slower."""
     ordered = np.sort(np.ascontiguousarray(x.T), axis=1)
     last = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True) - 1, 0)

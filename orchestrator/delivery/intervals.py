@@ -1,19 +1,19 @@
 """Conformal prediction, calibrated on out-of-fold predictions: intervals for values, and label sets for classes."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
+import lightgbm
 import numpy as np
 
-from ngauto.delivery.archive import from_text, to_text
+from ngauto.delivery.stored_rows import PredictedSample
 from ngauto.errors import InputError
+from ngauto.features.storable import Storable
 from ngauto.metrics.scores import labels, log_probabilities
+from ngauto.models.booster import MIN_ROWS_FOR_THREADS
 from ngauto.utils.arrays import Array, Scores
-
-if TYPE_CHECKING:
-    from lightgbm import Booster
 
 FOLDS = 4
 MIN_ROWS_TO_LEARN_SPREAD = 100  # with fewer, every interval has the same width
@@ -37,7 +37,7 @@ SPREAD_MODEL: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Conformal:
+class Conformal(Storable, kind="conformal"):
     """The sorted nonconformity scores of the dev rows.
 
     For a value, the score is the error divided by the spread that boosted trees expect for the row. For classes, it is
@@ -45,31 +45,27 @@ class Conformal:
     """
 
     nonconformity: Array
-    spread_models: "tuple[Booster, ...]" = ()  # their logs are averaged
+    spread_text: str | None = None  # LightGBM's model text; None where every interval has the same width
 
     @classmethod
-    def calibrate(cls, dev: Mapping[str, Array], *, for_classes: bool) -> "Conformal":
-        y, scores = dev["y"], dev["scores"].astype(np.float64)
+    def calibrate(cls, dev: PredictedSample, *, for_classes: bool) -> "Conformal":
+        y, scores = dev.y, dev.scores.astype(np.float64)
         if for_classes:
             return cls(np.sort(-log_probabilities(scores)[np.arange(len(y)), y]))
-        errors = y - scores[:, 0]
-        fold = np.unique(dev["block"], return_inverse=True)[1] % FOLDS  # a group or a period stays in one fold
+        errors = (y - scores[:, 0]) * dev.error_ratio
+        fold = np.unique(dev.block, return_inverse=True)[1] % FOLDS  # a group or a period stays in one fold
         if len(y) < MIN_ROWS_TO_LEARN_SPREAD or not errors.any() or fold.max() < FOLDS - 1:
             return cls(np.sort(errors))
-        features = _features(dev["x"], scores)
-        models = _fit_spread(features, np.flatnonzero(dev["levels"]), np.abs(errors), fold)
+        features = _features(dev.x, scores)
+        models = _fit_spread(features, np.flatnonzero(dev.levels), np.abs(errors), fold)
         for number, model in enumerate(models):
             errors[fold == number] /= np.asarray(model.predict(features[fold == number], num_threads=1))
-        return cls(np.sort(errors), tuple(models))
+        # The mean of the folds' models would be better than those that were calibrated, and so cover too often.
+        return cls(np.sort(errors), models[0].model_to_string())
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Conformal":
-        texts = [to_text(arrays[name]) for name in sorted(arrays) if name.startswith("spread")]
-        return cls(arrays["nonconformity"], tuple(map(_booster, texts)))
-
-    def arrays(self) -> dict[str, Array]:
-        texts = (from_text(model.model_to_string()) for model in self.spread_models)
-        return {"nonconformity": self.nonconformity} | {f"spread{number}": text for number, text in enumerate(texts)}
+    @cached_property
+    def spread_model(self) -> lightgbm.Booster | None:
+        return None if self.spread_text is None else lightgbm.Booster(model_str=self.spread_text)
 
     def interval(self, x: Array, scores: Scores, level: float) -> Array:
         """A low and a high end for each row. The misses are split evenly between the two sides."""
@@ -99,21 +95,18 @@ class Conformal:
         return rank
 
     def _spread(self, x: Array, scores: Scores) -> Array:
-        if not self.spread_models or not len(x):
+        if self.spread_model is None or not len(x):
             return np.ones(len(x))
-        features = _features(x, scores)
-        spread: Array = np.exp(np.mean([one.predict(features, raw_score=True) for one in self.spread_models], axis=0))
-        return spread
+        threads = 1 if len(x) < MIN_ROWS_FOR_THREADS else 0  # 0 stands for all
+        return np.asarray(self.spread_model.predict(_features(x, scores), num_threads=threads))
 
 
 def _features(x: Array, scores: Scores) -> Array:
     return np.hstack([x, scores.astype(np.float32)])
 
 
-def _fit_spread(features: Array, categories: Array, sizes: Array, fold: Array) -> "list[Booster]":
+def _fit_spread(features: Array, categories: Array, sizes: Array, fold: Array) -> list[lightgbm.Booster]:
     """A model for each fold, which has not seen it. Where the spread is constant, early stopping leaves one tree."""
-    import lightgbm
-
     target = np.maximum(sizes / sizes.mean(), SMALLEST_ERROR)
     result: dict[str, Any] = lightgbm.cv(
         SPREAD_MODEL,
@@ -123,10 +116,4 @@ def _fit_spread(features: Array, categories: Array, sizes: Array, fold: Array) -
         callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
         return_cvbooster=True,
     )
-    return [_booster(model.model_to_string()) for model in result["cvbooster"].boosters]
-
-
-def _booster(text: str) -> "Booster":
-    from lightgbm import Booster  # it takes a second to import, and label sets do without it
-
-    return Booster(model_str=text)
+    return list(result["cvbooster"].boosters)

@@ -16,6 +16,7 @@ from ngauto.data.target import Target
 from ngauto.errors import InputError
 from ngauto.io.schema import Schema
 from ngauto.metrics.objective import Objective
+from ngauto.models import storage
 from ngauto.recipe import Recipe
 from ngauto.record.folder import replace_file
 from ngauto.utils.arrays import Array
@@ -69,6 +70,7 @@ class Manifest(Frozen):
     group: str | None = None
     time: str | None = None
     importance: dict[str, float] = Field(default_factory=dict)  # each leading column's share
+    encoders: tuple[dict[str, str], ...] = ()  # in an export: the pretrained encoders that it needs, which stay outside
     rows_file: str  # a hash of each row that the model has seen
     attachments: dict[Attachment, str] = Field(default_factory=dict)
     student_rounds: int | None = None  # of boosting; a refit's student gets no more, so that it is as fast
@@ -100,12 +102,19 @@ class Manifest(Frozen):
         members = (name for part in self.parts for name in (*part.files, *part.tested_files))
         return {self.rows_file, *self.attachments.values(), *members}
 
+    def pickle_clash(self, folder: Path) -> str | None:
+        """As `version_clash`, but only where a member holds the user's pickled code. Built-in members are data."""
+        if clash := version_clash(self.versions):
+            stored = ((folder / MODELS / name).read_bytes() for part in self.parts for name in part.files)
+            return clash if any(map(storage.holds_pickle, stored)) else None
+        return None
+
     def clipped(self, values: Array) -> Array:
         return values if self.bounds == (None, None) else values.clip(*self.bounds)
 
     def attached(self, folder: Path, kind: Attachment, content: bytes) -> "Manifest":
         """Write an attachment. It is named by its content, so it never replaces a file of the published model."""
-        name = f"{kind}-{sha256(content).hexdigest()[:12]}.npz"
+        name = f"{kind}-{sha256(content).hexdigest()[:12]}{storage.SUFFIX}"
         if not (folder / MODELS / name).exists():
             replace_file(folder / MODELS / name, content)
         return self.but(attachments=self.attachments | {kind: name})

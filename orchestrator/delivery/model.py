@@ -4,39 +4,37 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ngauto.data.rows import Rows
 from ngauto.delivery.attachments import Attachments
-from ngauto.delivery.estimator_protocol import FittedEstimatorMixin
+from ngauto.delivery.encoder import Encoded, RowEncoder
+from ngauto.delivery.estimator_protocol import FrozenPredictor
 from ngauto.delivery.feed import Alarm, FeedCheck
 from ngauto.delivery.feed_warnings import note_unseen_categories, warn_of_alarms
-from ngauto.delivery.manifest import MODELS, Manifest, version_clash
+from ngauto.delivery.manifest import MODELS, Manifest
 from ngauto.delivery.output_columns import explanation_columns, interval_columns, prediction_columns
 from ngauto.errors import InputError
-from ngauto.io.tables import stream_like
 from ngauto.metrics.calibration import calibrated
 from ngauto.metrics.scores import labels, probabilities
 from ngauto.models import storage
+from ngauto.models.fitted import FittedRecipe
 from ngauto.utils.arrays import Array, Scores
-
-if TYPE_CHECKING:
-    from ngauto.models.fitted import FittedRecipe
 
 MIN_ROWS_TO_CHECK = 10  # fewer prove little, and the check would cost a web service more than the prediction
 
 
-class Model(FittedEstimatorMixin):
+class Model(FrozenPredictor):
     """Predicts for a DataFrame, a file, a dict, a list of dicts or an array.
 
     Columns are matched by name, and others are ignored. An array has the columns of `feature_names_in_`.
     """
 
     def __init__(
-        self, manifest: Manifest, fitted: "list[list[FittedRecipe]]", attachments: Attachments | None = None
+        self, manifest: Manifest, fitted: list[list[FittedRecipe]], attachments: Attachments | None = None
     ) -> None:
         self.manifest, self.fitted = manifest, fitted
         self.attachments = attachments or Attachments({})
@@ -53,9 +51,9 @@ class Model(FittedEstimatorMixin):
     def load(cls, folder: Path) -> "Model":
         manifest = Manifest.read(folder)
         advice = f"Fit its recipe again with: ngauto refit {folder} CONFIG -o DIR"
-        if clash := version_clash(manifest.versions):
-            raise InputError(f"The model in {folder} was stored under {clash}. {advice}")
         try:
+            if clash := manifest.pickle_clash(folder):
+                raise InputError(f"it holds your own model, which was pickled under {clash}")
             return cls.of(manifest, folder)
         except (OSError, InputError) as error:
             if Manifest.read(folder) != manifest:  # a running run has published a better one meanwhile
@@ -100,8 +98,8 @@ class Model(FittedEstimatorMixin):
     def check(self, rows: Any) -> list[Alarm]:
         """The columns whose values are unlike training's, starting with the one that the model relies on most."""
         check = FeedCheck(self.attachments.feed_profile, self.manifest)
-        for _, encoded, _ in self._encoded(rows, ()):
-            check.add(encoded.x)
+        for batch in self.encoder.batches(self._as_table(rows)):
+            check.add(batch.rows.x)
         return check.alarms()
 
     def tables(
@@ -114,23 +112,27 @@ class Model(FittedEstimatorMixin):
         labels: Array | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`predict_table` in batches, after the `keep` columns. Without `labels`, classes are text as in training."""
-        manifest, layout = self.manifest, self.manifest.interval_layout
+        manifest, rows = self.manifest, self._as_table(rows)
         if interval is not None and not 0 < interval < 1:
-            raise InputError(f"The interval's level must lie between 0 and 1, such as 0.9, but it is {interval:g}.")
-        for frame, encoded, kept in self._checked(rows, keep):
-            scores = self.scores(encoded)
+            raise InputError(f"An interval's level lies between 0 and 1, such as 0.9, but {interval:g} was given.")
+        conformal = None if interval is None else self.attachments.conformal(manifest)
+        explainer = self.attachments.explainer(self.scores, self.encoder.layout) if explain else None
+        as_in_the_run = None
+        if conformal is not None and conformal.spread_model and manifest.interval_layout is not None:
+            as_in_the_run = RowEncoder(manifest.columns, manifest.interval_layout.but(characters=False)).batches(rows)
+        for batch in self._checked_batches(rows, keep):
+            scores = self.scores(batch.rows)
             columns = prediction_columns(manifest, scores, labels)
-            if interval is not None:
-                x = encoded.x if layout is None else layout.rows(frame).x
-                columns |= interval_columns(manifest, self.attachments.conformal(manifest), x, scores, interval, labels)
-            if explain:
-                explainer = self.attachments.explainer(self.scores, manifest.layout)
-                columns |= explanation_columns(
-                    manifest, *explainer.explain(self.scores, manifest.layout, encoded, scores)
-                )
-            for name in set(keep) & set(columns):
-                raise InputError(f"--keep: the output has a column {name!r} of its own. Rename yours.")
-            yield pd.concat([kept, pd.DataFrame(columns, index=kept.index)], axis=1)
+            if conformal is not None and interval is not None:
+                x = (batch if as_in_the_run is None else next(as_in_the_run)).rows.x
+                columns |= interval_columns(manifest, conformal, x, scores, interval, labels)
+            if explainer is not None:
+                baseline, parts = explainer.explain(self.scores, manifest.layout, batch.rows, scores)
+                columns |= explanation_columns(manifest, baseline, parts)
+            if taken := [name for name in keep if name in columns]:
+                raise InputError(f"--keep: the output has a column {taken[0]!r} of its own. Rename yours.")
+            table = pd.DataFrame(columns, copy=False)
+            yield pd.concat([batch.kept, table], axis=1) if keep else table
 
     def scores(self, rows: Rows) -> Scores:
         """Values, or log-odds, for rows that are encoded already."""
@@ -146,25 +148,21 @@ class Model(FittedEstimatorMixin):
         return self.manifest.clipped(total)
 
     def _all_scores(self, rows: Any) -> Scores:
-        return np.vstack([self.scores(encoded) for _, encoded, _ in self._checked(rows, ())])
+        scores = [self.scores(batch.rows) for batch in self._checked_batches(self._as_table(rows), ())]
+        return scores[0] if len(scores) == 1 else np.vstack(scores)
 
-    def _encoded(self, rows: Any, keep: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Rows, pd.DataFrame]]:
-        """For each batch: the typed table, the same as the members take it, and the `keep` columns."""
-        for frame, kept in stream_like(self._as_table(rows), self.manifest.columns, keep):
-            yield frame, self._layout.rows(frame), kept
-
-    def _checked(self, rows: Any, keep: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Rows, pd.DataFrame]]:
-        """`_encoded`, and after the last batch a warning for whatever is unlike training."""
+    def _checked_batches(self, rows: Any, keep: Sequence[str]) -> Iterator[Encoded]:
+        """Encode the rows, and after the last batch warn of whatever is unlike training."""
         unseen: defaultdict[str, Counter[str]] = defaultdict(Counter)
         check = None
-        for frame, encoded, kept in self._encoded(rows, keep):
-            if check is None and len(encoded) >= MIN_ROWS_TO_CHECK and "feed" in self.attachments.stored:
+        for batch in self.encoder.batches(rows, keep):
+            if check is None and len(batch.rows) >= MIN_ROWS_TO_CHECK and "feed" in self.attachments.stored:
                 check = FeedCheck(self.attachments.feed_profile, self.manifest)
             if check is not None:
-                check.add(encoded.x)
-            for name, count in self._layout.unseen(frame, encoded).items():
-                unseen[name].update({"?": count})
-            yield frame, encoded, kept
+                check.add(batch.rows.x)
+            for name, values in batch.unseen.items():
+                unseen[name].update(values)
+            yield batch
         if check is not None:
             self._warn(check.alarms())
         note_unseen_categories(unseen)
@@ -177,13 +175,11 @@ class Model(FittedEstimatorMixin):
         self._alarmed_about = columns
 
     def _as_table(self, rows: Any) -> Any:
-        if isinstance(rows, Mapping):
-            is_one_row = not any(isinstance(cell, list | np.ndarray | pd.Series) for cell in rows.values())
-            return pd.DataFrame([rows] if is_one_row else rows)
-        if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
-            return pd.DataFrame(rows) if rows else pd.DataFrame(columns=self.feature_names_in_)
+        """Give an array its column names. The encoder takes everything else as it is."""
         if not isinstance(rows, np.ndarray | list | tuple):
             return rows
+        if not isinstance(rows, np.ndarray) and all(isinstance(row, Mapping) for row in rows):
+            return list(rows) if rows else pd.DataFrame(columns=self.feature_names_in_)
         cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
         if cells.ndim != 2 or cells.shape[1] != self.n_features_in_:
             raise InputError(
@@ -193,12 +189,14 @@ class Model(FittedEstimatorMixin):
         return pd.DataFrame(cells, columns=self.feature_names_in_).infer_objects()
 
     @cached_property
-    def _layout(self) -> Any:
+    def encoder(self) -> RowEncoder:
         """Runs of characters are slow to count, so they are counted only for a member that reads them."""
-        wanted = any(part.recipe.get("features.characters") for part in self.manifest.parts if part.files)
-        return self.manifest.layout if wanted else self.manifest.layout.but(characters=False)
+        members = (part for part, fits in zip(self.manifest.parts, self.fitted, strict=True) if fits)
+        wanted = any(part.recipe.get("features.characters") for part in members)
+        layout = self.manifest.layout
+        return RowEncoder(self.manifest.columns, layout if wanted else layout.but(characters=False))
 
-    def __repr__(self) -> str:
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         target, families = self.manifest.target, " + ".join(part.recipe.family for part in self.manifest.parts)
         distilled = "distilled from " if "student" in self.attachments.stored else ""
         return f"<ngauto {target.task} model of {target.name!r}: {distilled}{families}>"

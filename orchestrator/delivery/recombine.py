@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ngauto.data.layout import Layout
 from ngauto.data.rows import Rows
-from ngauto.delivery.archive import CELL_FIELDS, SPARSE_FIELDS
 from ngauto.utils.arrays import Index
 
 
@@ -17,10 +17,10 @@ def recombined(rows: Rows, layout: Layout, donors: Index) -> Rows:
     place = {name: position for position, name in enumerate(layout.inputs)}
     by_feature = donors[:, [place[name] for name in layout.sources]]
     changes: dict[str, Any] = {"x": np.take_along_axis(rows.x, by_feature, axis=0)}
-    for field in SPARSE_FIELDS:
+    for field in ("words", "characters"):
         if (counts := getattr(rows, field)) is not None:
             changes[field] = _recombined_counts(counts, [donors[:, place[name]] for name in layout.texts])
-    for field in CELL_FIELDS:
+    for field in ("texts", "images"):
         if columns := getattr(rows, field):
             changes[field] = {name: cells[donors[:, place[name]]] for name, cells in columns.items()}
     if rows.frame is not None:
@@ -31,8 +31,6 @@ def recombined(rows: Rows, layout: Layout, donors: Index) -> Rows:
 
 def _recombined_counts(counts: Any, donors: list[Index]) -> Any:
     """Each text column has an equal block of the matrix's columns."""
-    from scipy import sparse  # slow to import, and only text needs it
-
     width = counts.shape[1] // len(donors)
     blocks = [counts[:, block * width : (block + 1) * width][taken] for block, taken in enumerate(donors)]
     return sparse.hstack(blocks, format="csr")

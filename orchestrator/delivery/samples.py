@@ -12,9 +12,10 @@ import numpy as np
 from ngauto.data.dataset import DEV, Dataset
 from ngauto.data.rows import random_rows
 from ngauto.data.split import truth_of
-from ngauto.delivery.archive import from_rows, pack
 from ngauto.delivery.feed_profile import FeedProfile
 from ngauto.delivery.manifest import MODELS, Attachment, Manifest
+from ngauto.delivery.stored_rows import PredictedSample, StoredRows, TrainingSample
+from ngauto.models import storage
 from ngauto.record.folder import replace_file
 from ngauto.utils.arrays import Index, Scores
 
@@ -46,13 +47,18 @@ def with_samples(
     train: Index,
     dev: Predicted | None = None,
     test: Predicted | None = None,
+    error_ratio: float = 1.0,
 ) -> Manifest:
-    """Write the samples under `folder`, and return the manifest that names them."""
+    """Write the samples under `folder`, and return the manifest that names them.
+
+    `error_ratio` is the expected size of the delivered model's errors over that of the out-of-fold ones. It is under 1
+    where the delivered model has learnt from more rows than a fold's, and narrows its intervals to match.
+    """
     manifest = _with_training_rows(manifest, folder, dataset, train)
     if dev is not None:
-        manifest = manifest.attached(folder, "dev", _packed_predictions(dataset, dev))
+        manifest = manifest.attached(folder, "dev", storage.dumps(_sample_of(dataset, dev, error_ratio)))
     if test is not None:
-        manifest = manifest.attached(folder, "test", _packed_predictions(dataset, test))
+        manifest = manifest.attached(folder, "test", storage.dumps(_sample_of(dataset, test, 1.0)))
     return manifest
 
 
@@ -81,28 +87,28 @@ def _with_training_rows(manifest: Manifest, folder: Path, dataset: Dataset, trai
     chosen = _random_part(np.union1d(_random_part(train, count), from_dev), count)
     key = sha256(dataset.contents[chosen].tobytes() + dataset.layout.model_dump_json().encode()).hexdigest()[:12]
     kinds: tuple[Attachment, ...] = ("train", "reference", "feed")
-    names = {kind: f"{kind}-{key}.npz" for kind in kinds}
+    names = {kind: f"{kind}-{key}{storage.SUFFIX}" for kind in kinds}
     if not all((folder / MODELS / name).exists() for name in names.values()):
         rows = dataset.sample.rows
         profiled = chosen[: max(MAX_PROFILED_CELLS // max(rows.x.shape[1], 1), MIN_ROWS)]
         contents = {
-            "train": from_rows(rows.take(chosen)),
-            "reference": from_rows(rows.take(chosen[:REFERENCE_ROWS])),
-            "feed": FeedProfile.of(dataset, profiled).arrays(),
+            "train": TrainingSample(StoredRows.of(rows.take(chosen)), chosen),
+            "reference": StoredRows.of(rows.take(chosen[:REFERENCE_ROWS])),
+            "feed": FeedProfile.of(dataset, profiled),
         }
         for kind, name in names.items():
-            replace_file(folder / MODELS / name, pack(contents[kind]))
+            replace_file(folder / MODELS / name, storage.dumps(contents[kind]))
     return manifest.but(attachments=manifest.attachments | names)
 
 
-def _packed_predictions(dataset: Dataset, predicted: Predicted) -> bytes:
+def _sample_of(dataset: Dataset, predicted: Predicted, error_ratio: float) -> PredictedSample:
     predicted, x = predicted.scored_only(), dataset.sample.rows.x
     count = _rows_that_fit(x[0].nbytes + predicted.scores.itemsize * predicted.scores.shape[1])
     chosen = random_rows(len(predicted.rows), count)
     rows = predicted.rows[chosen]
     truth = truth_of(dataset, rows, 0)
-    arrays = {"x": x[rows], "levels": dataset.sample.rows.levels, "scores": predicted.scores[chosen]}
-    return pack(arrays | {"y": truth.y, "weight": truth.weight, "block": truth.block})
+    levels, scores = dataset.sample.rows.levels, predicted.scores[chosen]
+    return PredictedSample(x[rows], levels, rows, scores, truth.y, truth.weight, truth.block, error_ratio)
 
 
 def _rows_that_fit(bytes_per_row: float) -> int:

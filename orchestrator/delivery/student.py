@@ -1,19 +1,18 @@
 """A distilled model: a linear function of the numeric features, and boosted trees for what that leaves."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from lightgbm import Booster
 
-from ngauto.delivery.archive import from_text, to_text
+from ngauto.features.storable import Storable
+from ngauto.models.booster import MIN_ROWS_FOR_THREADS
 from ngauto.utils.arrays import Array, Scores
-
-MIN_ROWS_FOR_THREADS = 500
 
 
 @dataclass(frozen=True)
-class LinearPart:
+class LinearPart(Storable, kind="student_linear_part"):
     """Features are held within the range of training, so that an outlier moves it no further than it would a tree."""
 
     low: Array
@@ -31,11 +30,15 @@ class LinearPart:
 
 
 @dataclass(frozen=True)
-class Student:
+class Student(Storable, kind="student"):
     linear: LinearPart
-    trees: Booster
+    trees_text: str  # LightGBM's model text
     unit: float  # what the trees' output is multiplied by
     exponential: bool  # the sum is the log of the prediction
+
+    @cached_property
+    def trees(self) -> Booster:
+        return Booster(model_str=self.trees_text)
 
     def scores(self, x: Array) -> Scores:
         threads = 1 if len(x) < MIN_ROWS_FOR_THREADS else 0  # 0 stands for all
@@ -48,14 +51,4 @@ class Student:
         return self.trees.current_iteration()
 
     def cut_to(self, rounds: int) -> "Student":
-        return replace(self, trees=Booster(model_str=self.trees.model_to_string(num_iteration=rounds)))
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Student":
-        linear = LinearPart(*(arrays[name] for name in LinearPart.__dataclass_fields__))
-        trees = Booster(model_str=to_text(arrays["trees"]))
-        return cls(linear, trees, float(arrays["unit"]), bool(arrays["exponential"]))
-
-    def arrays(self) -> dict[str, Array]:
-        numbers = {"unit": np.array(self.unit), "exponential": np.array(self.exponential)}
-        return vars(self.linear) | numbers | {"trees": from_text(self.trees.model_to_string())}
+        return replace(self, trees_text=self.trees.model_to_string(num_iteration=rounds))
