@@ -95,9 +95,9 @@ class Estimate:
 
 
 def _gamma_quantile(mean: float, variance: float, level: float) -> float:
-    if mean <= 0 or variance <= (ROUNDING * mean) ** 2:
-        return mean
-    return float(gammaincinv(mean**2 / variance, level) * variance / mean)
+    if mean > 0 and variance > (ROUNDING * mean) ** 2:
+        return float(gammaincinv(mean**2 / variance, level) * variance / mean)
+    return mean
 
 
 def jackknife(value: float, without_each: Array, filled: Array) -> Estimate:

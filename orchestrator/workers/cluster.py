@@ -20,6 +20,7 @@ from distributed import Client, get_worker
 
 from ngauto.errors import InputError
 from ngauto.workers import dask_plugins
+from ngauto.workers.group import kind_of
 from ngauto.workers.pool import CANCELLED, SECONDS_TO_STOP, Failure, Limits
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class ClusterPool:
 
     def submit(self, task: Any, limits: Limits) -> "Future[Any]":
         future: Future[Any] = Future()
-        self._send(future, pickle.dumps((task, limits), protocol=5))
+        self._send(future, pickle.dumps((pickle.dumps(task, protocol=5), kind_of(task), limits)))
         future.add_done_callback(self._withdraw)
         return future
 

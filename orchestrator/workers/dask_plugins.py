@@ -63,9 +63,10 @@ class JobHost(WorkerPlugin):  # type: ignore[misc]
         """The pickled outcome of the task, or this worker's address and why it will not run it."""
         if self.fault:
             return self.address, self.fault
-        from ngauto.workers.group import Assignment
+        from ngauto.workers.group import Assignment, PickledTask
 
-        assignment = self.assignments[key] = Assignment(*pickle.loads(request))
+        task, kind, limits = pickle.loads(request)
+        assignment = self.assignments[key] = Assignment(PickledTask(task, kind), limits)
         try:
             return pickle.dumps(self.group.run(str(self.folder / "job"), assignment), protocol=5)
         finally:

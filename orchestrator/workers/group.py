@@ -5,6 +5,7 @@ latest fits are, and each runs again by itself. What fits were seen to need deci
 """
 
 import math
+import pickle
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,10 +30,21 @@ class Assignment:
     peak_bytes: float = 0.0
     failure: Failure | None = None  # set to have its worker killed
 
-    @property
-    def kind(self) -> str:
-        """Tasks of one kind are expected to need about the same memory."""
-        return str(getattr(self.task, "kind", type(self.task).__name__))
+
+@dataclass(frozen=True)
+class PickledTask:
+    """A task on its way to a worker process, through a process that need not import what it holds."""
+
+    content: bytes
+    kind: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.content,)
+
+
+def kind_of(task: Any) -> str:
+    """Tasks of one kind are expected to need about the same memory."""
+    return str(getattr(task, "kind", type(task).__name__))
 
 
 class WorkerGroup:
@@ -53,7 +65,7 @@ class WorkerGroup:
                 outcome = worker.run(job, assignment.task, assignment.limits.seconds, lambda: self._check(assignment))
                 if not isinstance(outcome, Failure):
                     self._check(assignment)  # a short fit has not been looked at yet
-                    self._bytes_by_kind[assignment.kind] = max(assignment.peak_bytes, worker.memory())
+                    self._bytes_by_kind[kind_of(assignment.task)] = max(assignment.peak_bytes, worker.memory())
             finally:
                 self._dismiss(assignment)
             if outcome is not CROWDED_OUT:
@@ -63,7 +75,7 @@ class WorkerGroup:
 
     def _admit(self, assignment: Assignment, *, alone: bool) -> WorkerProcess | None:
         def may_start() -> bool:
-            assignment.expected_bytes = math.inf if alone else self._bytes_by_kind.get(assignment.kind, 0.0)
+            assignment.expected_bytes = math.inf if alone else self._bytes_by_kind.get(kind_of(assignment.task), 0.0)
             together = sum(it.expected_bytes for it in (assignment, *self._running))
             has_memory = not self._running or together <= assignment.limits.memory
             return self._waiting[0] is assignment and bool(self._idle) and has_memory
