@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import lightgbm
 import numpy as np
@@ -16,6 +16,7 @@ from ngauto.features.target_scaling import TargetScale
 from ngauto.features.text import Words, beside
 from ngauto.knobs import Settings
 from ngauto.models.base import Fitting, Predictor, Problem
+from ngauto.models.bitwise_trees import BitwiseTrees
 from ngauto.utils.arrays import Array, Index, Scores
 
 MAX_WORDS = 500
@@ -26,7 +27,7 @@ MAX_LOG_ODDS_STEP = 4.0  # of one leaf, whose hessian is near 0 once its rows ar
 FEW_ROWS = 500  # on fewer, a single row may have a bin of its own
 # Training stops after this many rounds without a gain, divided by the learning rate, within the bounds.
 PATIENCE, MIN_PATIENCE, MAX_PATIENCE = 3, 15, 300
-MIN_ROWS_FOR_THREADS = 500  # in a prediction
+MIN_ROWS_FOR_BIT_SETS = 50  # LightGBM's own prediction is sooner done with fewer
 
 
 def rows_for_bins(cells_per_row: float) -> int:
@@ -67,9 +68,19 @@ class Booster(Predictor, Storable, kind="lightgbm"):
         self.length = stopping.best_round
         self.model_text = trained.model_to_string(num_iteration=self.length)
 
+    @classmethod
+    def from_fields(cls, **fields: Any) -> Self:
+        loaded = super().from_fields(**fields)
+        _ = loaded.booster, loaded._bitwise  # parsed now, so that the first prediction is as quick as the rest
+        return loaded
+
     @cached_property
     def booster(self) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=self.model_text)
+
+    @cached_property
+    def _bitwise(self) -> BitwiseTrees:
+        return BitwiseTrees(self.model_text)
 
     def trees(self, offset: Array | float) -> PlainTrees | None:
         """None if the trees read any column that is not in `Rows.x`."""
@@ -81,8 +92,10 @@ class Booster(Predictor, Storable, kind="lightgbm"):
         return beside(rows.x, self.words(rows)) if self.words.kept else rows.x
 
     def scores(self, rows: Rows) -> Scores:
-        threads = 1 if len(rows) < MIN_ROWS_FOR_THREADS else 0  # 0 means all that are allowed
-        raw = self.booster.predict(self._matrix(self.large_categories(rows)), raw_score=True, num_threads=threads)
+        x = self._matrix(self.large_categories(rows))
+        if len(rows) >= MIN_ROWS_FOR_BIT_SETS:
+            return self.target.restored(self._bitwise.raw_scores(x))
+        raw = self.booster.predict(x, raw_score=True, num_threads=1)
         return self.target.restored(np.reshape(np.asarray(raw), (len(rows), -1)))
 
 

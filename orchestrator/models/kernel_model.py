@@ -24,7 +24,7 @@ from ngauto.utils.arrays import Array, Index, Scores
 OVERLAP = 1.6  # how many cells a row is in, on average, so that rows near a border have neighbours on both sides
 ONE_CELL_SLACK = 1.2  # a table this much larger than a cell is still solved sooner whole than in two
 ROWS_PER_CENTRE = 100  # of the sample that k-means is fitted on
-BLOCK_ENTRIES = 100_000  # a block of the kernel matrix this large stays in the processor's cache
+BLOCK_ENTRIES = 200_000  # a block of the kernel matrix this large stays in the processor's cache
 SOLVER_BLOCK_ROWS = 256
 JITTERS = (0, 0.01, 1.0)  # added to the diagonal in turn, as rounding can leave a float32 kernel matrix singular
 

@@ -12,7 +12,7 @@ from ngauto.features.arrays import chunks
 from ngauto.features.storable import Storable
 from ngauto.utils.arrays import Array, Index
 
-PATHS_AT_ONCE = 32_000  # pairs of a row and a tree: enough to hide numpy's overhead, and few enough to stay in cache
+PATHS_AT_ONCE = 64_000  # pairs of a row and a tree: enough to hide numpy's overhead, and few enough to stay in cache
 ROWS_AT_ONCE = 4000
 LEVELS_BETWEEN_CHECKS = 4  # setting the finished paths aside costs as much as going down a level
 
@@ -47,7 +47,7 @@ class Trees(Storable, kind="trees"):
             number = np.where(is_split, splits + np.cumsum(is_split) - 1, -leaves - np.cumsum(~is_split))
             roots.append(number[0])
             features.append(tree.feature[is_split])
-            thresholds.append(_rounded_down(tree.threshold[is_split]))
+            thresholds.append(rounded_down(tree.threshold[is_split]))
             children.append(np.column_stack([number[tree.left[is_split]], number[tree.right[is_split]]]))
             values.append(sparse.csr_matrix(tree.values[np.flatnonzero(~is_split)], dtype=np.float32))
             splits, leaves = splits + len(features[-1]), leaves + values[-1].shape[0]
@@ -108,7 +108,8 @@ class Trees(Storable, kind="trees"):
         return np.asarray((reached @ self.values).toarray())
 
 
-def _rounded_down(thresholds: Array) -> Array:
+def rounded_down(thresholds: Array) -> Array:
     """The float32 thresholds that send every float32 value the same way as these float64 ones do."""
-    nearest = thresholds.astype(np.float32)
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
