@@ -1,26 +1,24 @@
-"""Which columns of a table are learnt from, and how each becomes numbers. Stored with the model."""
+"""Which columns of a table are learnt from, and how each becomes columns of `Rows.x`. Stored with the model.
 
-from collections.abc import Sequence
+`Rows.x` holds the numbers, then the codes of categories, then what is derived from dates, texts, patterns, vectors and
+images. A field's default gives what format 1 did.
+"""
+
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
-from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer
+from pydantic import Field, model_validator
 
+from ngauto.data import derived
 from ngauto.data.leaks import fingerprints
-from ngauto.data.rows import CHUNK_CELLS, Rows
-from ngauto.io.schema import Column
+from ngauto.data.patterns import Pattern
+from ngauto.data.rows import CHUNK_CELLS, LARGEST, Rows
+from ngauto.data.user_table import UserDtype, categorical, user_frame
+from ngauto.io.categories import spell_category
 from ngauto.utils.arrays import Array
 from ngauto.utils.frozen import Frozen
-
-# A part of a date is used once the rows span this many days. Until its cycle has come round again it only repeats
-# the day count, and a model that plays the two off against each other fails when it does come round.
-DATE_PARTS = {"days": 0, "month": 550, "day": 45, "day_of_week": 10, "hour": 1.5}
-TEXT_PARTS = {"length": r"(?s).", "digits": r"\d", "capitals": r"[A-Z]"}
-LARGEST = 1e18  # its square is still a finite float32
-MAX_CHARACTERS = 4_000_000  # past this much text, runs of characters cost more than they give
 
 
 class Layout(Frozen):
@@ -28,15 +26,43 @@ class Layout(Frozen):
     categories: dict[str, tuple[str, ...]]
     dates: dict[str, tuple[str, ...]]  # with the parts of each
     texts: tuple[str, ...]
-    origins: dict[str, float]  # subtracted first, where float32 would lose the differences between large values
-    pixels: int = 0
-    characters: bool = False
-    as_read: tuple[str, ...] = ()  # the columns handed over as a DataFrame
-    categoricals: dict[str, str] = Field(default_factory=dict)  # those that came as such, of text or of numbers
+    patterns: dict[str, Pattern] = Field(default_factory=dict)  # such a column may be a category or a text as well
+    vectors: dict[str, int] = Field(default_factory=dict)  # with the length of each, or 0 if that varies
+    images: tuple[str, ...] = ()
+    pixels: int = 0  # this many numbers are the pixels of data.image_shape
+    characters: bool = False  # whether texts also give character n-grams
+    # What keeps a column's values apart in float32, applied in this order. A date's origin is in days.
+    origins: dict[str, float]  # subtracted
+    scales: dict[str, float] = Field(default_factory=dict)  # divided by
+    logged: tuple[str, ...] = ()  # put through arcsinh, which is a logarithm that keeps the sign
+    # Training's range of each of `numbers`, in the units of x. An infinite value counts as that range's end.
+    lowest: tuple[float, ...] = ()
+    highest: tuple[float, ...] = ()
+    date_limits: dict[str, tuple[float, float]] = Field(default_factory=dict)  # in days: where placeholders are put
+    # For a model that takes a DataFrame
+    as_read: tuple[str, ...] = ()  # the columns that it gets
+    dtypes: dict[str, UserDtype] = Field(default_factory=dict)  # without one, a column stays as it was parsed
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        """Format 1 named the user's categoricals, of text or of numbers, and handed them over sorted."""
+        if "categoricals" not in fields:
+            return fields
+        fields, dtypes = dict(fields), {}
+        for name, kind in fields.pop("categoricals").items():
+            known = pd.Index(fields["categories"][name])
+            dtypes[name] = categorical((pd.to_numeric(known) if kind == "number" else known).sort_values())
+        return fields | {"dtypes": dtypes}
 
     @property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys([*self.as_read, *self.numbers, *self.categories, *self.dates, *self.texts]))
+        """The table's columns that a prediction needs."""
+        return list(dict.fromkeys([*self.as_read, *self.numbers, *self.categories, *self.derived_from]))
+
+    @property
+    def derived_from(self) -> list[str]:
+        return list(dict.fromkeys([*self.dates, *self.texts, *self.patterns, *self.vectors, *self.images]))
 
     @property
     def sources(self) -> list[str]:
@@ -45,106 +71,130 @@ class Layout(Frozen):
 
     @property
     def names(self) -> list[str]:
+        """For each column of `Rows.x`, what to call it."""
         return [f"{name} ({part})" if part else name for name, part in self._parts]
 
     @property
     def _parts(self) -> list[tuple[str, str]]:
-        whole = [(name, "") for name in (*self.numbers, *self.categories)]
-        dates = [(name, part) for name, parts in self.dates.items() for part in parts]
-        return whole + dates + [(name, part) for name in self.texts for part in TEXT_PARTS]
+        groups: list[Mapping[str, tuple[str, ...]]] = [
+            dict.fromkeys((*self.numbers, *self.categories), ("",)),
+            self.dates,
+            dict.fromkeys(self.texts, tuple(derived.TEXT_PARTS)),
+            {name: pattern.parts for name, pattern in self.patterns.items()},
+            {name: derived.vector_parts(length) for name, length in self.vectors.items()},
+            {name: derived.image_parts() for name in self.images},
+        ]
+        return [(name, part) for group in groups for name, parts in group.items() for part in parts]
 
-    def rows(self, frame: pd.DataFrame) -> Rows:
-        x = np.empty((len(frame), len(self._parts)), dtype=np.float32)
-        self._fill_numbers(x, frame)
-        others = [_codes(frame[name], known) for name, known in self.categories.items()]
-        for name, parts in self.dates.items():
-            others += [_days(frame[name]) - self.origins[name], *(getattr(frame[name].dt, part) for part in parts[1:])]
-        others += [frame[name].str.count(pattern) for name in self.texts for pattern in TEXT_PARTS.values()]
-        for position, column in enumerate(others, start=len(self.numbers)):
-            x[:, position] = column
-        levels = np.zeros(x.shape[1], dtype=np.int64)
+    @property
+    def levels(self) -> Array:
+        """For each column of `Rows.x`, its number of categories, or 0."""
+        levels = np.zeros(len(self._parts), dtype=np.int64)
         levels[len(self.numbers) :][: len(self.categories)] = [len(known) for known in self.categories.values()]
+        return levels
+
+    def rows(self, frame: pd.DataFrame, given: pd.DataFrame | None = None) -> Rows:
+        """Encodes a typed table. `given` has the source's own values of `as_read`, from `given_columns`."""
+        levels = self.levels
+        x = np.empty((len(frame), len(levels)), dtype=np.float32)
+        numbers, encode_numbers = frame.columns.get_indexer(list(self.numbers)), self.number_encoder()
+        step = max(CHUNK_CELLS // max(len(numbers), 1), 1)
+        for start in range(0, len(frame), step):
+            chunk = frame.iloc[start : start + step].take(numbers, axis=1).to_numpy(np.float64)
+            x[start : start + step, : len(numbers)] = encode_numbers(chunk)
+        for position, name in enumerate(self.categories, start=len(numbers)):
+            which, distinct = frame[name].factorize()
+            codes = self.codes(name)
+            x[:, position] = np.array([*(codes.get(value, np.nan) for value in distinct.tolist()), np.nan])[which]
+        cells = {name: _as_array(frame[name]) for name in self.derived_from}
+        return self.finish(x, levels, cells, self._user_frame(frame, given) if self.as_read else None)
+
+    def codes(self, name: str) -> dict[str, int]:
+        """By value, the code of each category of a column."""
+        # Format 1 stored accented letters decomposed under some versions of Arrow.
+        return {it if it.isascii() else spell_category(it): code for code, it in enumerate(self.categories[name])}
+
+    def number_encoder(self) -> Callable[[Array], Array]:
+        """The function from a float64 matrix of `numbers` to their columns of `Rows.x`."""
+        origins = np.array([self.origins.get(name, 0.0) for name in self.numbers])
+        scales = np.array([self.scales.get(name, 1.0) for name in self.numbers])
+        logged = [self.numbers.index(name) for name in self.logged]
+        lowest, highest = (np.array(self.lowest), np.array(self.highest)) if self.lowest else (-LARGEST, LARGEST)
+
+        def encode(values: Array) -> Array:
+            values = values - origins
+            if self.scales:
+                with np.errstate(over="ignore"):
+                    values /= scales
+                values[:, logged] = np.arcsinh(values[:, logged])
+            if (infinite := np.abs(values) >= LARGEST).any():
+                values = np.where(infinite, values.clip(lowest, highest), values)
+            return values
+
+        return encode
+
+    def finish(self, x: Array, levels: Array, cells: Mapping[str, Array], frame: pd.DataFrame | None = None) -> Rows:
+        """Fills the derived columns of `x` from the cells of `derived_from`, and makes the rows."""
+        texts = {name: _or_empty(cells[name]) for name in self.texts}
+        images = {name: _or_empty(cells[name]) for name in self.images}
+        blocks = [
+            *(
+                derived.date_columns(cells[name], parts, self.origins[name], self.date_limits.get(name))
+                for name, parts in self.dates.items()
+            ),
+            *(derived.text_columns(cells[name]) for name in self.texts),
+            *(pattern.encode(cells[name]).clip(-LARGEST, LARGEST) for name, pattern in self.patterns.items()),
+            *(derived.vector_columns(cells[name], length, name) for name, length in self.vectors.items()),
+            *(derived.image_columns(paths) for paths in images.values()),
+        ]
+        start = len(self.numbers) + len(self.categories)
+        for block in blocks:
+            x[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
         return Rows(
             x,
             levels,
             joint=self.pixels,
-            words=self._hashed(frame, ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]") if self.texts else None,
-            characters=self._hashed(frame, ngram_range=(2, 4), analyzer="char") if self.characters else None,
-            frame=self._as_read(frame) if self.as_read else None,
-            texts={name: frame[name].fillna("").to_numpy(object) for name in self.texts},
+            words=derived.word_counts(texts.values()) if texts else None,
+            characters=derived.character_counts(texts.values()) if self.characters else None,
+            frame=frame,
+            texts=texts,
+            images=images,
+            image_summaries=range(start - len(images) * len(derived.image_parts()), start) if images else range(0),
         )
 
-    def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:
-        table = frame[list(self.as_read)]
-        for name, kind in self.categoricals.items():
-            known = pd.Index(self.categories[name])
-            values = pd.to_numeric(known) if kind == "number" else known
-            table[name] = pd.Categorical.from_codes(known.get_indexer(table[name]), values).reorder_categories(
-                values.sort_values()
-            )
-        return table
+    def _user_frame(self, frame: pd.DataFrame, given: pd.DataFrame | None) -> pd.DataFrame:
+        dtypes = {name: self.dtypes.get(name) or _as_parsed(frame[name]) for name in self.as_read}
+        return user_frame(dtypes, frame, given)
 
     def contents(self, frame: pd.DataFrame) -> Array:
-        """A hash of each row, without its identifiers unless there is nothing else."""
-        return fingerprints(frame[list(dict.fromkeys(self.sources)) or list(self.as_read)])
+        """A hash of each row, without its identifiers unless there is nothing else. An image counts by its bytes."""
+        columns = frame[list(dict.fromkeys(self.sources)) or list(self.as_read)]
+        return fingerprints(with_image_digests(columns, self.images))
 
     def unseen(self, frame: pd.DataFrame, rows: Rows) -> dict[str, int]:
-        """How many cells of each category column hold a value that training never met."""
         blank = np.isnan(rows.x[:, len(self.numbers) :]).sum(axis=0)
-        counts = {
-            name: gaps - frame[name].isna().sum() for name, gaps in zip(self.categories, blank, strict=False) if gaps
-        }
+        counts = {name: gaps - frame[name].isna().sum() for name, gaps in zip(self.categories, blank, strict=False)}
         return {name: int(count) for name, count in counts.items() if count}
 
-    def _fill_numbers(self, x: Array, frame: pd.DataFrame) -> None:
-        numbers = frame[list(self.numbers)]
-        origins = np.array([self.origins.get(name, 0.0) for name in self.numbers])
-        step = max(CHUNK_CELLS // max(len(self.numbers), 1), 1)
-        for start in range(0, len(frame), step):
-            chunk = numbers.iloc[start : start + step].to_numpy(np.float64) - origins
-            x[start : start + step, : len(self.numbers)] = chunk.clip(-LARGEST, LARGEST, out=chunk)
 
-    def _hashed(self, frame: pd.DataFrame, **tokens: Any) -> Any:
-        # Hashing learns nothing, so it is done once for all folds.
-        counter = HashingVectorizer(n_features=2**18, alternate_sign=False, norm=None, dtype=np.float32, **tokens)
-        counts = [counter.transform([*frame[name].fillna(""), ""])[:-1] for name in self.texts]
-        return sparse.hstack(counts, format="csr")
+def with_image_digests(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """The frame with a hash of each image file in place of its path, which changes when a folder is moved."""
+    if not names:
+        return frame
+    from ngauto.io import images
+
+    return frame.assign(**{name: images.digests(frame[name].tolist()) for name in names})
 
 
-def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], pixels: int, as_read: Sequence[Column]) -> Layout:
-    def named(kind: str) -> tuple[str, ...]:
-        return tuple(column.name for column in columns if column.kind == kind)
-
-    sample = frame.iloc[:: max(len(frame) // 500, 1)]
-    values = np.sort(sample[list(named("number"))].to_numpy(np.float64), axis=0)
-    known = np.isfinite(values).sum(axis=0)
-    low, high = (values[(known * share).astype(int), np.arange(values.shape[1])] for share in (0.1, 0.9))
-    far = np.isfinite(low) & (np.abs(low) > np.maximum(1e4, 100 * (high - low)))
-    origins = {name: float(origin) for name, origin, is_far in zip(named("number"), low, far, strict=True) if is_far}
-    origins |= {name: float(np.nan_to_num(np.floor(_days(frame[name]).max()))) for name in named("date")}
-    return Layout(
-        numbers=named("number"),
-        categories={name: tuple(sorted(frame[name].dropna().unique())) for name in named("category")},
-        dates={name: _date_parts(_days(frame[name])) for name in named("date")},
-        texts=named("text"),
-        origins=origins,
-        pixels=pixels,
-        characters=0 < sum(frame[name].str.len().sum() for name in named("text")) < MAX_CHARACTERS,
-        as_read=tuple(column.name for column in as_read),
-        categoricals={it.name: it.typed_as for it in as_read if it.typed_as and it in columns},
-    )
+def _as_parsed(values: pd.Series) -> UserDtype:
+    return UserDtype(name=str(values.dtype), is_text=values.dtype.kind == "O")
 
 
-def _codes(cells: pd.Series, known: tuple[str, ...]) -> Array:
-    codes, distinct = cells.factorize()
-    places = np.append(pd.Index(known, dtype="str").get_indexer(distinct), -1)[codes]
-    return np.where(places < 0, np.nan, places)
+def _as_array(values: pd.Series) -> Array:
+    cells: Array = values.to_numpy() if values.dtype.kind == "M" else values.to_numpy(object, na_value=None)
+    return cells
 
 
-def _date_parts(days: pd.Series) -> tuple[str, ...]:
-    span = np.nan_to_num(days.max() - days.min())
-    return tuple(part for part, least in DATE_PARTS.items() if span >= least)
-
-
-def _days(dates: pd.Series) -> pd.Series:
-    return (dates - pd.Timestamp(0, unit="s")) / pd.Timedelta(days=1)
+def _or_empty(cells: Array) -> Array:
+    return np.array([cell or "" for cell in cells], dtype=object)

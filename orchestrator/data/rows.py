@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ngauto.io.frames import stack_frames
+from ngauto.io.sampling import random_rows
 from ngauto.utils.arrays import Array, Index
+
+__all__ = ["CHUNK_CELLS", "LARGEST", "Rows", "Sample", "random_rows", "stack_rows"]
 
 CHUNK_CELLS = 2_000_000  # worked on at a time, so that temporary copies stay near 16 MB
 LARGEST = 1e18  # no value of `Rows.x` is larger, so that its square is still a finite float32
-
-
-def random_rows(total: int, count: int, seed: int = 0) -> Index:
-    """The positions of `count` rows out of `total`, drawn at random, in rising order. All of them if there are fewer.
-
-    Use this in place of a stride or the first rows, which are no fair sample of a sorted or periodic table.
-    """
-    if total <= count:
-        return np.arange(total)
-    return np.sort(np.random.default_rng(seed).choice(total, count, replace=False, shuffle=False))
 
 
 @dataclass(frozen=True)
@@ -100,19 +94,6 @@ def stack_rows(parts: Sequence[Rows]) -> Rows:
         texts={name: np.concatenate([part.texts[name] for part in parts]) for name in first.texts},
         images={name: np.concatenate([part.images[name] for part in parts]) for name in first.images},
     )
-
-
-def stack_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Like `pandas.concat`, but a categorical stays one where later frames have more categories."""
-    if len(frames) == 1:
-        return frames[0]
-    stacked = pd.concat(frames, ignore_index=True)
-    for position, dtype in enumerate(frames[0].dtypes):
-        if isinstance(dtype, pd.CategoricalDtype) and stacked.dtypes.iloc[position] != dtype:
-            values = stacked.iloc[:, position]
-            added = pd.Index(values.dropna().unique()).difference(dtype.categories, sort=False)
-            stacked.isetitem(position, pd.Categorical(values, dtype.categories.append(added), dtype.ordered))
-    return stacked
 
 
 @dataclass(frozen=True)

@@ -20,17 +20,8 @@ class SplitPlan(Frozen):
     def version(self) -> str:
         """Names the split. Predictions are compared only within a version."""
         # Without the defaults, so that adding a field leaves the versions of stored runs as they are.
-        return _checksum(json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True))
-
-
-def format_1_version(plan: SplitPlan) -> str:
-    """The version under which a run folder of format 1 stored this plan's predictions."""
-    fields = (plan.folds, plan.share, plan.pooled, plan.shuffle, plan.train_batches, plan.dev_batches)
-    return _checksum(repr(fields))
-
-
-def _checksum(text: str) -> str:
-    return f"{crc32(text.encode()):08x}"
+        fields = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        return f"{crc32(fields.encode()):08x}"
 
 
 class SplitSizes(Frozen):

@@ -19,8 +19,12 @@ from ngauto.io.parse_numbers import Parsed, are_codes, parse_numbers
 from ngauto.io.tables import Table
 from ngauto.utils.frozen import Frozen
 
-FEW = 10  # up to this many whole numbers are classes
-NUMBERED = 100  # and up to this many, if they count up from 0 or 1 and are about equally common
+FEW_CLASSES = 10  # up to this many whole numbers are classes
+MAX_NUMBERED_CLASSES = 100  # and up to this many, if they count up from 0 or 1 and are about equally common:
+MAX_IMBALANCE = 3  # the commonest over the rarest
+MIN_ROWS_PER_CLASS = 5
+MANY_VALUES = 20  # more than this are no classes if most rows have their own, or if they are numbers beside a few words
+MAX_SHARE_OF_WORDS = 0.1  # among numbers, that counts as mistakes
 NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 
 
@@ -34,10 +38,10 @@ class Target(Frozen):
         """Regression: floats, NaN where missing or infinite. Classes: indices, -1 for an unknown label."""
         if self.task == "regression":
             parsed = _numbers(table)
-            if len(parsed.strays):
+            if words := pc.unique(parsed.unreadable).to_pylist():
                 raise InputError(
-                    f"{table.label}: the target {self.name!r} holds {listed(pc.unique(parsed.strays).to_pylist())}, "
-                    "but regression needs numbers. Mend or empty such cells, or set data.task."
+                    f"{table.label}: the target {self.name!r} holds {listed(words)}, "
+                    "but regression needs numbers. Correct or empty such cells, or set data.task."
                 )
             return np.where(np.isinf(parsed.values), np.nan, parsed.values)
         labels = as_text(_cells(table)).dictionary_encode()
@@ -61,6 +65,7 @@ class Target(Frozen):
 
 
 def infer_target(tables: Sequence[Table], data: DataConfig) -> Target:
+    """The task and the classes of the training table and any dev table, unless the config gives them."""
     name, label = tables[0].schema.target, tables[0].label
     task = data.task or ("regression" if data.positive is None and _is_quantity(tables) else None)
     where = f"{label}: the target {name!r}"
@@ -83,7 +88,7 @@ def infer_target(tables: Sequence[Table], data: DataConfig) -> Target:
         raise InputError('data.positive needs a binary task, but data.task is "multiclass". Remove one of them.')
     task = task or ("binary" if len(classes) == 2 else "multiclass")
     if task == "binary":
-        positive = int(counts[classes[1]] <= counts[classes[0]])
+        positive = 1 if counts[classes[1]] <= counts[classes[0]] else 0  # the rarer
         if data.positive is not None and (positive := _Classes(classes).find(data.positive.strip())) < 0:
             raise InputError(f"data.positive: {where} has no {data.positive!r}. {did_you_mean(data.positive, classes)}")
         classes = [classes[1 - positive], classes[positive]]
@@ -118,6 +123,7 @@ def _meaning(label: str) -> str | Decimal:
 
 
 def _natural(label: str) -> tuple[bool, list[str | Decimal], str]:
+    """A sort key: numbers by value, then words with their numbers by value, so that c2 comes before c10."""
     if NUMBER.fullmatch(label):
         return False, [_meaning(label)], label
     parts = re.split(r"(\d+)", label.casefold())
@@ -125,19 +131,20 @@ def _natural(label: str) -> tuple[bool, list[str | Decimal], str]:
 
 
 def _count_classes(tables: Sequence[Table], where: str, *, guessed: bool) -> Counter[str]:
+    """The rows of each class. Where the task was `guessed`, labels that look like a mistake are refused."""
     counts: Counter[str] = Counter()
     for table in tables:
-        tally = pc.value_counts(as_text(_cells(table)))
-        _check_count(len(tally), where)
-        tally = tally.sort("descending", by="counts")  # a class is named by its commonest spelling
+        found = pc.value_counts(as_text(_cells(table)))
+        _check_count(len(found), where)
+        found = found.sort("descending", by="counts")  # a class is named by its commonest spelling
         earlier = list(counts)
         known = _Classes(earlier)
         spelt: dict[str, str] = {}
-        for label, count in zip(tally.field("values").to_pylist(), tally.field("counts").to_pylist(), strict=True):
+        for label, count in zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True):
             index = known.find(label)
             counts[earlier[index] if index >= 0 else spelt.setdefault(_spelling(label), label)] += count
     _check_count(len(counts), where)
-    if guessed and len(counts) > max(2 * FEW, counts.total() / 2):
+    if guessed and len(counts) > max(MANY_VALUES, counts.total() / 2):
         raise InputError(
             f"{where} has {len(counts):,} different values in {counts.total():,} rows ({listed(counts)}), too many "
             'for classes. Check data.target, or set data.task = "multiclass".'
@@ -162,6 +169,7 @@ def _check_count(classes: int, where: str) -> None:
 
 
 def _is_quantity(tables: Sequence[Table]) -> bool:
+    """Whether the target calls for regression."""
     cells = _cells(tables[0])
     if len(pc.unique(cells)) <= 2 and len(tables) == 1:
         return False
@@ -170,14 +178,14 @@ def _is_quantity(tables: Sequence[Table]) -> bool:
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     if len(distinct) <= 2 or are_codes(cells, parsed[0].values):
         return False
-    if strays := sum(len(it.strays) for it in parsed):
+    if words := sum(len(it.unreadable) for it in parsed):
         # A few words among many numbers are mistakes, which encoding will name.
-        return len(distinct) > 2 * FEW and strays < counts.sum() / 10
+        return len(distinct) > MANY_VALUES and words < MAX_SHARE_OF_WORDS * counts.sum()
     if (distinct % 1).any() or counts.sum() < 2 * len(distinct):
         return True
     numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    even = counts.min() >= max(counts.max() / 3, 5)
-    return not (len(distinct) <= FEW or (len(distinct) <= NUMBERED and numbered and even))
+    even = counts.min() >= max(counts.max() / MAX_IMBALANCE, MIN_ROWS_PER_CLASS)
+    return not (len(distinct) <= FEW_CLASSES or (len(distinct) <= MAX_NUMBERED_CLASSES and numbered and even))
 
 
 def _cells(table: Table) -> pa.Array:

@@ -9,14 +9,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Includes every spelling that pandas.read_csv blanks, so that a file and its DataFrame agree.
-GAPS = frozenset(
+from ngauto.io.sampling import random_rows
+
+# Spellings of a missing value. They include all that pandas.read_csv knows, so that a file and its DataFrame agree.
+MISSING = frozenset(
     {"", "NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "<NA>", "#NA", "#N/A", "#N/A N/A", "NaT", "None", "\\N"}
     | {"NaN", "nan", "NAN", "-NaN", "-nan", "NULL", "null", "Null", "(null)", "1.#IND", "-1.#IND", "1.#QNAN"}
     | {"-1.#QNAN", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 )
 # Among categories these may mean something; among numbers and dates they cannot.
-NUMBER_GAPS = GAPS | {"?", "-", "--", "–", "—", ".", "..", "na", "none", "NONE", "nil", "missing", "0000-00-00"}
+MISSING_NUMBER = (
+    MISSING
+    | {"?", "-", "--", "–", "—", ".", "..", "na", "none", "NONE", "nil", "missing"}
+    | {"0000-00-00", "0000-00-00 00:00:00", "00/00/0000", "00.00.0000", "9999-99-99", "99/99/9999", "99.99.9999"}
+    | {"1/0/1900", "00/01/1900", "00.01.1900"}  # how Excel shows 0 as a date
+)
+TEXT_DTYPE = pd.Series([""]).dtype  # str since pandas 3, object before
+MAX_SHOWN_CHARACTERS = 60  # of one value in a message
 
 
 def is_text(cells: pa.Array) -> bool:
@@ -34,6 +43,11 @@ def is_date(cells: pa.Array) -> bool:
     return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
 
 
+def is_list(cells: pa.Array) -> bool:
+    kind = cells.type
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
 def written(value: Any) -> str:
     """A typed value as a text file would hold it.
 
@@ -49,6 +63,8 @@ def as_text(cells: pa.Array) -> pa.Array:
     """The cells as text, with no spaces around them."""
     if is_text(cells):
         return pc.utf8_trim_whitespace(cells)
+    if is_list(cells):
+        return _each_written(cells)
     distinct = pc.unique(cells.drop_null())
     if not len(distinct):
         return pa.nulls(len(cells), pa.string())
@@ -76,8 +92,20 @@ def present(cells: pa.Array) -> np.ndarray:
     return np.asarray(cells.is_valid())
 
 
-def to_pandas(text: pa.Array) -> Any:
-    return pd.array(text.cast(pa.large_string()), dtype="str")
+def sample_of(cells: pa.Array, count: int) -> pa.Array:
+    """A random sample of the cells that are not null."""
+    filled = cells.drop_null()
+    return filled.take(random_rows(len(filled), count))
+
+
+def to_pandas(cells: pa.Array) -> pd.Series:
+    """The cells as a Series. Integers with a missing value stay integers, since floats would round long ones."""
+    if is_text(cells) and np.dtype(object) != TEXT_DTYPE:
+        return pd.Series(pd.array(cells.cast(pa.large_string()), dtype=TEXT_DTYPE))
+    if pa.types.is_integer(cells.type) and cells.null_count:
+        nullable = pd.UInt64Dtype() if pa.types.is_uint64(cells.type) else pd.Int64Dtype()
+        return cells.to_pandas(types_mapper=lambda _: nullable)
+    return cells.to_pandas()
 
 
 def from_pandas(values: pd.Series) -> pa.Array:
@@ -89,7 +117,7 @@ def from_pandas(values: pd.Series) -> pa.Array:
 
 
 def simplified(cells: pa.Array) -> pa.Array:
-    """The cells in one piece, as text, numbers or dates."""
+    """The cells in one piece, as text, numbers, dates or lists of numbers."""
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
     kind = cells.type
@@ -103,14 +131,19 @@ def simplified(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.float64())
     if pa.types.is_duration(kind):
         return pa.array(cells.to_pandas().dt.total_seconds(), from_pandas=True)
-    if is_text(cells) or is_numeric(cells) or is_date(cells):
+    if is_text(cells) or is_numeric(cells) or is_date(cells) or (is_list(cells) and is_numeric(cells.flatten())):
         return cells
+    return _each_written(cells)
+
+
+def _each_written(cells: pa.Array) -> pa.Array:
     return pa.array([None if value is None else written(value) for value in cells.to_pandas()], pa.string())
 
 
 def listed(values: Iterable[str], most: int = 3) -> str:
     """A few values for a message."""
-    shown = [repr(value if len(value) <= 60 else value[:60] + "…") for value in values]
+    limit = MAX_SHOWN_CHARACTERS
+    shown = [repr(value if len(value) <= limit else value[:limit] + "…") for value in values]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 

@@ -1,6 +1,5 @@
 """Opens whatever a config or a caller gives as a table, and matches its columns to a schema."""
 
-import csv
 import lzma
 import os
 import zipfile
@@ -8,6 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,18 @@ import pyarrow as pa
 
 from ngauto.errors import InputError, did_you_mean
 from ngauto.io.cells import listed, matches
-from ngauto.io.header import Expected
 from ngauto.io.limits import check_size
 from ngauto.io.parse_numbers import shown_mark
 from ngauto.io.schema import Mark, Reading, Schema
-from ngauto.io.source import Source
-from ngauto.io.typed import open_frame, open_parquet, open_sheet
+from ngauto.io.source import Expected, Source
+from ngauto.io.typed import is_parquet, open_frame, open_parquet
 from ngauto.utils import usercode
 
 SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
 def locate(given: Any, base: Path, key: str) -> Path | pd.DataFrame:
-    """The file that is named, or the DataFrame that is given or that a loader returns."""
+    """The file or folder that is named, or the DataFrame that is given or that a loader returns."""
     if usercode.is_reference(given) or callable(given):
         loader = usercode.resolve(given, base, key)
         try:
@@ -45,38 +44,56 @@ def locate(given: Any, base: Path, key: str) -> Path | pd.DataFrame:
     if not path.exists():
         near = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
         raise InputError(f"{key}: there is no file {path}. {did_you_mean(path.name, near) if near else ''}".strip())
-    if not path.is_file():
+    if not path.is_file() and not path.is_dir():
         raise InputError(f"{key}: {path} is not a regular file.")
     return path
 
 
 @contextmanager
-def opened(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Reading) -> Iterator[Source]:
-    """The source, within which a file's faults become messages that name it."""
+def opened(table: Path | pd.DataFrame, base: Path, key: str, expected: Expected, reading: Reading) -> Iterator[Source]:
+    """Opens a table. Within the block, a damaged file raises an InputError that names it."""
     label = table.name if isinstance(table, Path) else key
     try:
         source = _open(table, key, expected, reading)
+        source.folder = table.parent if isinstance(table, Path) else base
         check_size(label, 0, len(source.names))
         yield source
     except UnicodeError as error:
         raise InputError(
-            f'{label} is not in one encoding throughout ({error}). Set data.encoding, such as "cp1252", '
+            f'{label} is not text in one known encoding ({error}). Set data.encoding, such as "cp1252", '
             "or save it as UTF-8."
         ) from None
-    except (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise InputError(f"{label} cannot be read: {str(error).rstrip('.')}.") from error
 
 
 def _open(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Reading) -> Source:
     if not isinstance(table, Path):
         return open_frame(table, key)
-    if table.suffix.lower() in {".parquet", ".pq"}:
+    if is_parquet(table):
         return open_parquet(table)
+    # Each of these imports a library that the others do not need.
+    if table.is_dir():
+        return _open_image_folder(table, expected)
     if table.suffix.lower() in SHEETS:
+        from ngauto.io.sheets import open_sheet
+
         return open_sheet(table, expected, reading.sheet)
-    from ngauto.io.delimited import open_delimited  # DuckDB is slow to import
+    from ngauto.io.delimited import open_delimited
 
     return open_delimited(table, expected, reading)
+
+
+def _open_image_folder(folder: Path, expected: Expected) -> Source:
+    """A row for each image, whose target is the name of its subfolder."""
+    from ngauto.io import images
+
+    target = expected.target if expected.target in expected.names else None
+    frame = images.read_folder(folder, target)
+    if target and target not in frame:
+        raise InputError(f"The folder {folder} needs a subfolder for each class, with that class's images in it.")
+    frame = frame.rename(columns={images.IMAGE_COLUMN: expected.image_column or images.IMAGE_COLUMN})
+    return replace(open_frame(frame, folder.absolute().name), has_dtypes=False)
 
 
 def usual_mark(source: Source, configured: Mark | None, trained: Schema | None = None) -> Mark | None:
@@ -101,7 +118,8 @@ def usual_mark(source: Source, configured: Mark | None, trained: Schema | None =
 
 
 def expected_of(schema: Schema, names: Sequence[str]) -> Expected:
-    return Expected(frozenset(names), False if schema.positions else None)
+    image_column = next((column.name for column in schema.columns if column.kind == "image"), None)
+    return Expected(frozenset(names), False if schema.positions else None, schema.target, image_column)
 
 
 def match_columns(source: Source, schema: Schema, names: Sequence[str]) -> None:
@@ -109,12 +127,13 @@ def match_columns(source: Source, schema: Schema, names: Sequence[str]) -> None:
     if schema.positions and not (source.header and set(names) <= set(source.names)):
         features = [name for name in schema.positions if name != schema.target]
         layouts = {len(features): features, len(schema.positions): list(schema.positions)}
-        if len(source.names) not in layouts:
+        width = len(source.names) - len(source.index)
+        if width not in layouts:
             raise InputError(
-                f"{source.label} has {len(source.names)} columns. The training table had no header, so columns match "
+                f"{source.label} has {width} columns. The training table had no header, so columns match "
                 f"by position: give {len(schema.positions)}, or {len(features)} without the target."
             )
-        source.names = layouts[len(source.names)]
+        source.names = layouts[width] + source.names[width:]
     wanted = set(names)
     if absent := {name.casefold(): name for name in wanted.difference(source.names)}:
         renamed = [name if name in wanted else absent.get(name.casefold(), name) for name in source.names]

@@ -1,57 +1,74 @@
-"""Reads the training table: checks the config's names against it, and infers its columns."""
+"""Reads the training table: checks the config's names against it, and infers its columns' types."""
 
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 import pyarrow as pa
 
-from ngauto.config import ColumnType, DataConfig
+from ngauto.config import DataConfig
 from ngauto.errors import InputError, did_you_mean
-from ngauto.io.cells import GAPS, as_text, is_text, listed, matches, without
-from ngauto.io.convert import Converter, Piece, assemble
-from ngauto.io.dates import shown_order
+from ngauto.io.cells import MISSING, as_text, is_text, listed, matches, without
+from ngauto.io.convert import Converter, Piece, assemble, order_of
+from ngauto.io.dates import Order, shown_order
 from ngauto.io.header import UNNAMED, clean_name
 from ngauto.io.infer import holds_dates, infer_column, number_column
 from ngauto.io.labelled import LabelledRows
 from ngauto.io.parse_numbers import are_codes, plain_numbers
 from ngauto.io.readers import refuse_repeats
-from ngauto.io.schema import Column
+from ngauto.io.schema import Column, Kind, Reading, Schema
 from ngauto.io.source import Source
 
 
 def find_target(source: Source, target: str | int) -> str:
+    """A number is a DataFrame's column label if there is one like it, and otherwise a position."""
     if isinstance(target, str):
         _require(source, "data.target", clean_name(target))
         return clean_name(target)
-    if not 1 <= abs(target) <= len(source.names):
-        hint = f' For the column of that name, write "{target}".' if str(target) in source.names else ""
+    if source.labels.get(str(target)) == target:
+        return str(target)
+    names = [name for name in source.names if name not in source.index]
+    by_position = names[target - 1 if target > 0 else target] if 1 <= abs(target) <= len(names) else None
+    if str(target) in names and by_position != str(target):
+        other = f', or "{by_position}" for the column at that position' if by_position else ""
+        raise InputError(f'data.target: {source.label} has a column named {target}. Write "{target}" for it{other}.')
+    if by_position is None:
         raise InputError(
-            f"data.target: {source.label} has no column {target}. Positions run from 1 to {len(source.names)}, "
-            f"or back from -1.{hint}"
+            f"data.target: {source.label} has no column {target}. Positions run from 1 to {len(names)}, "
+            "or back from -1."
         )
-    return source.names[target - 1 if target > 0 else target]
+    return by_position
 
 
-def choose_features(source: Source, data: DataConfig, target: str) -> list[str]:
-    roles = {f"data.{key}": name for key in ("group", "time", "weight") if (name := getattr(data, key)) is not None}
-    ignored = [clean_name(name) for name in data.ignore]
+def column_roles(data: DataConfig) -> dict[str, str]:
+    """By config key, the columns that say how rows are weighted and split."""
+    roles = {f"data.{key}": getattr(data, key) for key in ("group", "time", "weight", "folds")}
+    return {key: name for key, name in roles.items() if isinstance(name, str)}
+
+
+def choose_features(source: Source, data: DataConfig, target: str, *, with_index: bool) -> list[str]:
+    """The columns that get a type: all but the target, the folds, those ignored, and those with no name."""
+    roles, ignored = column_roles(data), [clean_name(name) for name in data.ignore]
     for key, name in [*roles.items(), *(("data.ignore", name) for name in ignored)]:
         _require(source, key, name)
         if name == target:
             raise InputError(f"{key} names {name!r}, which is the target.")
-        if key in roles and name in ignored:
+        if key in roles and name in ignored and key != "data.folds":
             raise InputError(f"{key} names {name!r}, which data.ignore leaves out. Remove it from data.ignore.")
     for name in data.types:
         _require(source, "data.types", name)
         if name == target:
             raise InputError(f"data.types names {name!r}, which is the target. Set data.task instead.")
     named = {*roles.values(), *data.types, *ignored, target}
-    if unnamed := [name for name in source.names if UNNAMED.fullmatch(name) and name not in named]:
-        source.notes.append(
-            f"{source.label}: columns with no name, such as saved row numbers, are left out ({listed(unnamed)}). "
-            "To use one, list it in data.types."
-        )
-    left_out = {target, *ignored, *unnamed}
+    unnamed = [name for name in source.names if UNNAMED.fullmatch(name) and name not in named]
+    index = [] if with_index else sorted(source.index - named)
+    for names, what in ((unnamed, "columns with no name, such as saved row numbers, are"), (index, "the index is")):
+        if names:
+            source.notes.append(
+                f"{source.label}: {what} left out ({listed(names)}). To use one, list it in data.types."
+            )
+    left_out = {target, *ignored, *unnamed, *index}
+    if data.folds not in (data.group, data.weight):
+        left_out.add(roles.get("data.folds", target))
     features = [name for name in source.names if name not in left_out]
     refuse_repeats(source, [target, *features])
     if not features:
@@ -60,78 +77,92 @@ def choose_features(source: Source, data: DataConfig, target: str) -> list[str]:
 
 
 def read_features(
-    rows: LabelledRows, names: Sequence[str], data: DataConfig, keep_words: bool
+    rows: LabelledRows,
+    names: Sequence[str],
+    data: DataConfig,
+    reading: Reading,
+    keep_words: bool,
+    resumed: Schema | None,
 ) -> tuple[list[Column], pd.DataFrame]:
+    """The columns' types and their typed cells. Those of a `resumed` run keep the types that they had."""
     source = rows.source
-    declared: dict[str, ColumnType] = {**dict.fromkeys(source.categorical, "category"), **data.types}
-    numbers, others = _gather(rows, names, declared)
-    day_first = _day_first(source, others, data.day_first)
-    converter = Converter(source, day_first)
-    columns = {name: number_column(name, *pieces) for name, pieces in numbers.items()}
+    known = {it.name: it for it in (resumed.columns if resumed else ()) if data.types.get(it.name, it.kind) == it.kind}
+    declared: dict[str, Kind] = {**dict.fromkeys(source.categorical, "category"), **data.types}
+    declared |= {name: column.kind for name, column in known.items()}
+    pieces, others = _gather(rows, names, declared)
+    orders, converter = _date_orders(source, others, declared, reading), Converter(source, reading)
+    columns = {name: known.get(name) or number_column(name, *numbers) for name, numbers in pieces.items()}
+
+    def infer(name: str, cells: pa.Array) -> Column:
+        kind = declared.get(name)
+        is_plain_number = (
+            plain_numbers(cells, source.decimal) is not None if name in (data.time, data.weight) else False
+        )
+        if is_plain_number and name not in data.types:
+            kind = "number"  # leading zeros and long numbers mark codes, except here
+        column = infer_column(name, cells, kind, source, orders.get(name))
+        is_yes_or_no = column.boolean and is_text(cells) and _has_words(cells)
+        # A resumed run stored no type for the identifiers that it left out, which were numbers or categories.
+        was_identifier = resumed and column.kind not in ("number", "category") and name != data.group
+        if (keep_words and is_yes_or_no) or was_identifier:
+            return infer_column(name, cells, "category", source, None)
+        return column
+
     for name in list(others):
         cells = others.pop(name)
-        kind = declared.get(name)
-        if name in (data.time, data.weight) and name not in data.types and _reads_as_numbers(cells, source):
-            kind = "number"  # leading zeros and long numbers mark codes, except here
-        columns[name] = infer_column(name, cells, kind, source, day_first)
-        if keep_words and columns[name].boolean and is_text(cells) and _has_words(cells):
-            columns[name] = infer_column(name, cells, "category", source, day_first)
-        if name in source.categorical and columns[name].kind == "category":
-            columns[name] = columns[name].but(typed_as="text" if is_text(cells) else "number")
+        columns[name] = known.get(name) or infer(name, cells)
         said = len(source.notes)
-        numbers[name] = [converter.convert(columns[name], cells)]
+        pieces[name] = [converter.convert(columns[name], cells)]
         del source.notes[said:]  # inference has said it
     _check_roles(source, columns, data)
     ordered = [columns[name].but(lenient=True) if name in data.types else columns[name] for name in names]
-    return ordered, assemble(ordered, numbers, rows.count)
+    return ordered, assemble(ordered, pieces, len(rows.file_rows))
 
 
 def _gather(
-    rows: LabelledRows, names: Sequence[str], declared: Mapping[str, ColumnType]
+    rows: LabelledRows, names: Sequence[str], declared: Mapping[str, Kind]
 ) -> tuple[dict[str, list[Piece]], dict[str, pa.Array]]:
-    """Columns of plain numbers, converted batch by batch; and the cells of all others."""
+    """Columns of plain numbers, converted batch by batch to save memory; and the cells of all others."""
     numbers: dict[str, list[Piece]] = {name: [] for name in names if declared.get(name, "number") == "number"}
     others: dict[str, list[pa.Array]] = {name: [] for name in names if name not in numbers}
-    late = []  # columns that began as plain numbers: their earlier cells are gone
+    read_again = []  # columns that began as plain numbers, so that their earlier cells are gone
     for batch in rows.batches(names):
+        for name, pieces in others.items():
+            pieces.append(batch.cells(name))
         for name in list(numbers):
-            cells = batch.cells[name]
+            cells = batch.cells(name)
             values = plain_numbers(cells, rows.source.decimal)
             if values is not None and (name in declared or not are_codes(cells, values)):
                 numbers[name].append(values)
             elif numbers.pop(name):
-                late.append(name)
+                read_again.append(name)
             else:
-                others[name] = []
-        for name, pieces in others.items():
-            pieces.append(batch.cells[name])
-    if late:
-        for batch in rows.batches(late):
-            for name in late:
-                others.setdefault(name, []).append(batch.cells[name])
+                others[name] = [cells]
+    for batch in rows.batches(read_again) if read_again else ():
+        for name in read_again:
+            others.setdefault(name, []).append(batch.cells(name))
     return numbers, {name: pa.concat_arrays(others.pop(name)) for name in names if name in others}
 
 
-def _day_first(source: Source, others: Mapping[str, pa.Array], configured: bool | None) -> bool | None:
-    """The order for dates that show none: the config's, or that of the table's other dates."""
-    shown = {name: shown_order(cells) for name, cells in others.items() if holds_dates(cells)}
-    orders = set(shown.values()) - {None}
-    if configured is None:
-        return orders.pop() if len(orders) == 1 else None
-    if orders == {not configured}:
-        name = next(name for name, order in shown.items() if order is not None)
-        raise InputError(
-            f"{source.where(name)} has the {'month' if configured else 'day'} first. Check data.day_first."
-        )
-    return configured
+def _date_orders(
+    source: Source, others: Mapping[str, pa.Array], declared: Mapping[str, Kind], reading: Reading
+) -> dict[str, Order | None]:
+    """For each column of dates, the order that it shows; or else the config's, or that of the table's other dates."""
+    dates = {name: cells for name, cells in others.items() if declared.get(name) == "date" or holds_dates(cells)}
+    year_first = False if reading.year_first is None and reading.day_first is not None else reading.year_first
+    shown = {name: shown_order(cells, year_first) for name, cells in dates.items()}
+    orders, usual = set(shown.values()) - {None}, order_of(reading)
+    if usual is None and len(orders) == 1:
+        usual = orders.pop()
+    elif reading.day_first is not None and orders == {"mdy" if reading.day_first else "dmy"}:
+        name, first = next(name for name, order in shown.items() if order), "month" if reading.day_first else "day"
+        raise InputError(f"{source.where(name)} has the {first} first. Check data.day_first.")
+    return {name: order or usual for name, order in shown.items()}
 
 
 def _has_words(cells: pa.Array) -> bool:
-    return not matches(without(as_text(cells), GAPS).drop_null(), r"(?i)true|false|[\d.]+").all()
-
-
-def _reads_as_numbers(cells: pa.Array, source: Source) -> bool:
-    return plain_numbers(cells, source.decimal) is not None
+    """Whether pandas.read_csv would leave the cells as text."""
+    return not matches(without(as_text(cells), MISSING).drop_null(), r"(?i)true|false|[\d.]+").all()
 
 
 def _check_roles(source: Source, columns: Mapping[str, Column], data: DataConfig) -> None:

@@ -1,0 +1,159 @@
+"""Text cells with numbers or a list inside: `103.52 bhp`, `2h 50m`, `18:30`, `drama|comedy`.
+
+As categories, nearly every such value would be rare or unseen. A pattern takes each cell apart into numeric columns.
+"""
+
+import re
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ngauto.data.rows import random_rows
+from ngauto.io.parse_numbers import NUMERALS
+from ngauto.io.schema import Mark
+from ngauto.utils.arrays import Array
+from ngauto.utils.frozen import Frozen
+
+SAMPLE = 2_000
+MIN_DISTINCT = 11  # fewer values are learnt well enough as categories
+MIN_FITTING = 0.9  # the share of cells that must follow the pattern; the others are missing
+MAX_UNITS = 6  # of one column. More suggest codes or addresses
+MIN_UNIT_SHARE = 0.005
+MAX_AMOUNTS = 3  # in one cell, as in 10 x 20 x 30
+MAX_TAGS = 64  # the commonest, which get a column each
+MIN_SHARE_OF_LISTS = 0.1  # of the cells, that hold several tags
+TAG_SEPARATORS = "|;,/+"
+
+CURRENCY = r"[$€£¥₹]|(?:rs|kr|usd|eur|gbp|chf|inr|jpy|cny|cad|aud|brl|sek|nok|dkk|pln|r\$|us\$)\.?"
+LEAD = re.compile(rf"[<>≤≥~=\s]*({CURRENCY})?\s*([-+−]?)(?=\d)")
+AMOUNT = re.compile(r"(\d+(?:[.,]\d+)*)(\D*(?:(?<=m)[23]$)?)")  # m2 and cm3 are units
+CLOCK = re.compile(r"(\d{1,3})(?::([0-5]\d))?(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?")
+QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,'"]+)""")
+
+
+class Pattern(Frozen):
+    kind: Literal["amounts", "clock", "tags"]
+    parts: tuple[str, ...]  # the names of the columns made: units, "hours" or "minutes", or tags
+    mark: str = ""  # the decimal mark of amounts, or what separates tags
+
+    def parse(self, cell: str) -> list[float] | None:
+        """A value for each part, or None if the cell does not follow the pattern."""
+        if self.kind == "tags":
+            tags = _tags(cell, self.mark)
+            return [float(tag in tags) for tag in self.parts]
+        if self.kind == "clock":
+            value = _clock(cell, in_minutes=self.parts == ("minutes",))
+            return None if value is None else [value]
+        amounts = _amounts(cell, "," if self.mark == "," else ".")
+        if list(amounts) == [""] and len(self.parts) == 1:  # a bare number has the column's only unit
+            return [amounts[""]]
+        if not amounts or not amounts.keys() <= set(self.parts):
+            return None
+        return [amounts.get(unit, np.nan) for unit in self.parts]
+
+    def encode(self, cells: Array) -> Array:
+        which, distinct = pd.factorize(cells)
+        missing = [np.nan] * len(self.parts)
+        values: Array = np.array([*(self.parse(cell) or missing for cell in distinct), missing])[which]
+        return values
+
+    @property
+    def description(self) -> str:
+        if self.kind == "amounts":
+            return f"numbers with the unit {self.parts[0]!r}" if len(self.parts) == 1 else "numbers with units"
+        return "a list of tags" if self.kind == "tags" else "a time of day or a duration"
+
+
+def find_pattern(cells: pd.Series, decimal: Mark | None) -> Pattern | None:
+    filled = cells.dropna()
+    sample = filled.iloc[random_rows(len(filled), SAMPLE)].tolist()
+    if len(set(sample)) < MIN_DISTINCT:
+        return None
+    return _find_clock(sample) or _find_amounts(sample, decimal) or _find_tags(sample)
+
+
+def _fits(pattern: Pattern, sample: list[str]) -> Pattern | None:
+    return pattern if sum(pattern.parse(cell) is not None for cell in sample) >= MIN_FITTING * len(sample) else None
+
+
+def _find_clock(sample: list[str]) -> Pattern | None:
+    # Among 1:02:10, a cell such as 59:30 has left out the hours, not the seconds.
+    has_seconds = any(cell.count(":") == 2 for cell in sample)
+    in_minutes = has_seconds and any(re.fullmatch(r"(?:2[5-9]|[3-5]\d):\d\d", cell) for cell in sample)
+    return _fits(Pattern(kind="clock", parts=("minutes" if in_minutes else "hours",)), sample)
+
+
+def _clock(cell: str, *, in_minutes: bool) -> float | None:
+    found = CLOCK.fullmatch(cell.lower())
+    if not found or not (found[2] or found[4]):
+        return None
+    hours = int(found[1]) % 12 + (12 if found[4] == "p" else 0) if found[4] else int(found[1])
+    value = hours + int(found[2] or 0) / 60 + float(found[3] or 0) / 3600
+    return 60 * value if in_minutes and found[3] else value
+
+
+def _find_amounts(sample: list[str], decimal: Mark | None) -> Pattern | None:
+    # A mark with other than three digits after it cannot separate thousands.
+    commas, points = (sum(bool(re.search(rf"\d[{mark}](?!\d{{3}}(?!\d))\d", it)) for it in sample) for mark in ",.")
+    mark: Mark = (decimal or ".") if commas == points else "," if commas > points else "."
+    amounts = [_amounts(cell, mark) for cell in sample]
+    counts = Counter(unit for found in amounts for unit in found)
+    units = sorted(unit for unit, count in counts.items() if count >= max(MIN_UNIT_SHARE * len(sample), 2))
+    if len(units) == 2 and "" in units and max(map(len, amounts)) == 1 and len(units[1]) > 1:
+        units.remove("")  # some cells leave the unit out. A single letter may be a factor, as in 950 and 1.2k
+    has_leading_zeros = sum(bool(re.match(r"0\d", cell)) for cell in sample) > (1 - MIN_FITTING) * len(sample)
+    if not any(units) or len(units) > MAX_UNITS or (has_leading_zeros and not has_worded_unit(units)):
+        return None
+    return _fits(Pattern(kind="amounts", parts=tuple(units), mark=mark), sample)
+
+
+def has_worded_unit(units: tuple[str, ...] | list[str]) -> bool:
+    """Whether any unit is more than punctuation, which also separates the parts of codes and telephone numbers."""
+    return any(re.search(r"[^\W\d_]|[$€£¥₹%°'\"]", unit) for unit in units)
+
+
+def _amounts(cell: str, mark: Mark) -> dict[str, float]:
+    """The cell's numbers by the unit that follows each. Empty if the cell does not start with a number."""
+    text = cell.lower()
+    lead = LEAD.match(text)
+    found = AMOUNT.findall(text[lead.end() :]) if lead else []
+    if not lead or len(found) > MAX_AMOUNTS:
+        return {}
+    amounts: dict[str, float] = {}
+    for digits, after in found:
+        # A number that is impossible under the column's decimal mark, such as 1,5 under ".", has the other one.
+        own_mark = next((it for it in (mark, ".", ",") if re.fullmatch(NUMERALS[it], digits)), None)
+        if own_mark is None:
+            return {}
+        value = float(digits.replace("." if own_mark == "," else ",", "").replace(",", "."))
+        unit = after.strip(" \t@,.+")
+        unit = unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit  # 1 year, 2 years
+        if not amounts:
+            unit = f"{lead[1] or ''} {unit}".strip()
+            value = -value if lead[2] in ("-", "−") else value
+        amounts[f"{unit} {len(amounts) + 1}" if unit in amounts else unit] = value
+    return amounts
+
+
+def _find_tags(sample: list[str]) -> Pattern | None:
+    for mark in TAG_SEPARATORS:
+        if not any(mark in cell or cell.startswith(("[", "{")) for cell in sample):
+            continue
+        lists = [_tags(cell, mark) for cell in sample]
+        counts = Counter(tag for tags in lists for tag in tags)
+        common = sorted((tag for tag, count in counts.items() if count > 1), key=lambda tag: (-counts[tag], tag))
+        has_lists = sum(len(tags) > 1 for tags in lists) >= MIN_SHARE_OF_LISTS * len(sample)
+        # Tags recur in many combinations. The parts of "Lyon, France" do not.
+        if has_lists and common and len(counts) < len(set(sample)):
+            return Pattern(kind="tags", parts=tuple(common[:MAX_TAGS]), mark=mark)
+    return None
+
+
+def _tags(cell: str, mark: str) -> set[str]:
+    if cell.startswith(("[", "{")) and cell.endswith(("]", "}")):  # as Python, NumPy, JSON and PostgreSQL write lists
+        tags = ["".join(groups) for groups in QUOTED.findall(cell[1:-1])]
+    else:
+        tags = cell.split(mark)
+    return {tag.strip().casefold() for tag in tags} - {""}
