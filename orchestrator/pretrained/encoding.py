@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ngauto.data.layout import TEXT_PARTS
 from ngauto.data.rows import Rows
 from ngauto.pretrained import hub
 from ngauto.pretrained.cache import VectorCache
@@ -85,11 +86,14 @@ class Encoding:
             return EncoderOptions()
         usable = [it for it in self._found[0] if it.pinned not in self._failed]
         why_none = next(iter(self._failed.values()), None) or self.note or "model.encoders is empty"
+        derived_columns = len(self._rows.image_summaries) + len(TEXT_PARTS) * len(self._rows.texts)
         return EncoderOptions(
             text=tuple(it for it in usable if it.reads == "text"),
             image=tuple(it for it in usable if it.reads == "image"),
             unavailable=None if usable else why_none,
             resembling=self._resembling,
+            other_columns=self._rows.x.shape[1] > derived_columns,
+            speed=self._speed,
         )
 
     @cached_property
@@ -106,10 +110,15 @@ class Encoding:
             return work
         encoders = {hub.describe(it.encoder) for it in needed}
         downloads = DOWNLOAD_SECONDS_PER_MEGABYTE * sum(it.megabytes for it in encoders if not hub.is_on_disk(it))
+        return work / self._speed + downloads + (0.0 if self._timed else IMPORT_SECONDS)
+
+    @property
+    def _speed(self) -> float:
+        if self._counted:
+            return 1.0
         if not self._timed:
-            return work / (GPU_SPEED_UP if self._has_gpu else 1) + downloads + IMPORT_SECONDS
-        slowness = sum(it.seconds for it in self._timed) / sum(it.estimated_seconds for it in self._timed)
-        return work * slowness + downloads
+            return GPU_SPEED_UP if self._has_gpu else 1.0
+        return sum(it.estimated_seconds for it in self._timed) / sum(it.seconds for it in self._timed)
 
     def tasks(self, recipe: Recipe) -> list[EncodeTask]:
         """What the workers must do before the recipe's folds are fitted. Pass their results to `learn`."""
