@@ -8,7 +8,6 @@ from typing import Any
 
 from ngauto.pretrained.settings import DEFAULT_PIXELS, Reads
 
-FLOPS_PER_SECOND = 70e9  # of one core: between float32 and bfloat16 on a recent CPU
 # What a convolutional network costs is not in its config. These are ResNet-50's figures.
 CONVOLUTION_FLOPS = 8e9  # for a photo of DEFAULT_PIXELS
 CONVOLUTION_STRIDE = 32

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ from ngauto.data.layout import TEXT_PARTS
 from ngauto.data.rows import Rows
 from ngauto.pretrained import hub
 from ngauto.pretrained.cache import VectorCache
-from ngauto.pretrained.catalogue import FLOPS_PER_SECOND, Encoder
+from ngauto.pretrained.catalogue import Encoder
+from ngauto.pretrained.hardware import expects_gpu, flops_per_second
 from ngauto.pretrained.options import EncoderOptions, find_encoders, resembling_alterations
 from ngauto.pretrained.settings import ALTERED_PHOTOS, Embedding, altered, embeddings_of
 from ngauto.pretrained.vectors import EMPTY, columns_of, keys_of, training_network, vectors_of
@@ -30,7 +30,6 @@ SPECIAL_TOKENS = 3  # that a tokenizer adds to each text
 DECODING_SECONDS_PER_BYTE = 1.5e-8
 IMPORT_SECONDS = 8.0  # of torch and transformers, on two workers
 DOWNLOAD_SECONDS_PER_MEGABYTE = 0.02
-GPU_SPEED_UP = 20.0  # over one core; a cautious guess, until a task has been timed
 TASK_SECONDS = 2.0  # short enough for the workers to end together
 MAX_TASKS = 256  # for one column. Each leaves a file that every fit opens
 MAX_GPU_TASKS = 4  # each may start in another worker, and every worker takes GPU memory
@@ -114,10 +113,8 @@ class Encoding:
 
     @property
     def _speed(self) -> float:
-        if self._counted:
+        if self._counted or not self._timed:
             return 1.0
-        if not self._timed:
-            return GPU_SPEED_UP if self._has_gpu else 1.0
         return sum(it.estimated_seconds for it in self._timed) / sum(it.seconds for it in self._timed)
 
     def tasks(self, recipe: Recipe) -> list[EncodeTask]:
@@ -154,7 +151,7 @@ class Encoding:
         if not is_missing.any():
             return []
         positions, seconds = positions[is_missing], _cell_seconds(embedding, sizes[is_missing])
-        count = min(math.ceil(seconds.sum() / TASK_SECONDS), MAX_GPU_TASKS if self._has_gpu else MAX_TASKS)
+        count = min(math.ceil(seconds.sum() / TASK_SECONDS), MAX_GPU_TASKS if expects_gpu() else MAX_TASKS)
         edges = np.searchsorted(seconds.cumsum(), seconds.sum() * np.arange(1, count) / count)
         parts = (part for part in np.split(np.arange(len(positions)), edges) if len(part))
         return [EncodeTask(embedding, column, positions[part], float(seconds[part].sum())) for part in parts]
@@ -171,11 +168,6 @@ class Encoding:
             found[column] = keys[order], positions[order], sizes[order]
         return found
 
-    @cached_property
-    def _has_gpu(self) -> bool:
-        """A guess that spares the coordinator the import of torch."""
-        return Path("/proc/driver/nvidia").exists() and hub.extra_is_installed() and "cpu" not in version("torch")
-
 
 def _needed_by(recipe: Recipe) -> list[Embedding]:
     plain = embeddings_of(recipe)
@@ -187,9 +179,9 @@ def _bytes_of(cell: str, is_image: bool) -> int:
 
 
 def _cell_seconds(embedding: Embedding, sizes: Array) -> Array:
-    """The time to encode cells of these sizes in bytes, on a typical core."""
+    """The time to encode cells of these sizes in bytes, on a typical core or GPU."""
     encoder = hub.describe(embedding.encoder)
     if embedding.reads == "image":
-        return encoder.image_flops(embedding.size) / FLOPS_PER_SECOND + DECODING_SECONDS_PER_BYTE * sizes
+        return encoder.image_flops(embedding.size) / flops_per_second() + DECODING_SECONDS_PER_BYTE * sizes
     tokens = np.minimum(sizes / BYTES_PER_TOKEN + SPECIAL_TOKENS, embedding.size)
-    return np.asarray(encoder.text_flops(tokens) / FLOPS_PER_SECOND)
+    return np.asarray(encoder.text_flops(tokens) / flops_per_second())

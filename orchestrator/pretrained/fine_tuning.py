@@ -16,7 +16,7 @@ from ngauto.features.storable import Storable
 from ngauto.knobs import Knob, Settings, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 from ngauto.pretrained import hub
-from ngauto.pretrained.catalogue import FLOPS_PER_SECOND
+from ngauto.pretrained.hardware import flops_per_second
 from ngauto.pretrained.settings import FINE_TUNED, Embedding
 from ngauto.pretrained.step import VectorColumns
 from ngauto.pretrained.vectors import columns_of, open_network
@@ -70,7 +70,7 @@ class FineTuned(Family):
             flops = encoder.text_flops(min(TOKENS_PER_WORD_COUNT * shape.words, shape.texts * params["size"]))
         # Going backwards through a layer costs twice as much as going forwards. One more pass scores the model.
         passes = params["epochs"] * (1 + 2 * params["top_share"]) + 1
-        return float(LOADING_SECONDS + passes * shape.rows * flops / FLOPS_PER_SECOND)
+        return float(LOADING_SECONDS + passes * shape.rows * flops / flops_per_second())
 
     def memory(self, params: Settings, shape: Shape) -> float:
         if "encoder" not in params:

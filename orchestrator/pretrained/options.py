@@ -34,7 +34,7 @@ class EncoderOptions:
     unavailable: str | None = "the table has no column of text or images"  # why there are none, if so
     resembling: str = ""  # the value of `augment.photos` that makes training photos look like deployment's
     other_columns: bool = False  # whether the table has columns beside its text and images
-    speed: float = 1.0  # at which this machine encodes, over that of a typical core
+    speed: float = 1.0  # at which this machine encodes, over the speed that was first assumed
 
 
 def find_encoders(rows: Rows, names: Sequence[str] | None, base: Path) -> tuple[list[Encoder], str | None]:
