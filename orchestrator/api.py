@@ -120,11 +120,13 @@ def evaluate(
     first model's.
     """
     from ngauto.delivery.evaluate import evaluate_models
+    from ngauto.session.scoring import reads_rows
 
     paths = [Path(folders)] if isinstance(folders, str | Path) else [Path(folder) for folder in folders]
     if not paths:
         raise InputError("Name at least one run to evaluate.")
-    return evaluate_models(paths, rows, by, partial(_metric_for_evaluation, metric))
+    with_rows = metric is not None and reads_rows(GoalConfig(metric=metric), Path())
+    return evaluate_models(paths, rows, by, partial(_metric_for_evaluation, metric), metric_reads_rows=with_rows)
 
 
 def export(

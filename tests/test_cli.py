@@ -27,7 +27,7 @@ def test_from_a_file_to_predictions(runner):
     printed = runner.command("run", "config.toml").stdout
     assert "threshold" in printed
     assert "Outcome: out_of_budget" in printed
-    assert "gap before → after" in runner.command("audit", "runs/config").stdout
+    assert "Which remedy fixed which gap?" in runner.command("audit", "runs/config").stdout
     runner.command("predict", "runs/config", "rows.csv", "-o", "out.csv", "--keep", "who")
     out = pd.read_csv(runner.folder / "out.csv", dtype=str, keep_default_na=False)
     assert list(out) == ["who", "prediction", "proba_01", "proba_None"]

@@ -21,6 +21,7 @@ from ngauto.delivery.attachments import Attachments
 from ngauto.delivery.manifest import Manifest
 from ngauto.delivery.model import Model
 from ngauto.delivery.recombine import recombined
+from ngauto.delivery.stored_trees import StoredTrees
 from ngauto.delivery.student import LinearPart, Student
 from ngauto.metrics.objective import MIN_MEAN
 from ngauto.models import storage
@@ -196,8 +197,8 @@ def _fit_trees(
     options: dict[str, Any],
     rounds: int,
     deadline: float,
-) -> str:
-    """Boost from the linear part's `start`, and return the model's text. Early stopping watches the last rows."""
+) -> StoredTrees:
+    """Boost from the linear part's `start`. Early stopping watches the last rows."""
     first_watched = len(x) - max(int(WATCHED_SHARE * len(x)), 1)
     fitted, watched = slice(first_watched), slice(first_watched, None)
     wanted = link.mean_and_variance(targets)[0]
@@ -230,4 +231,4 @@ def _fit_trees(
         callbacks=[stop_in_time],
         keep_training_booster=True,
     )
-    return booster.model_to_string(num_iteration=best_round)
+    return StoredTrees(booster.model_to_string(num_iteration=best_round))

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 
 from ngauto.data import leaks
 from ngauto.data.target import Target
-from ngauto.delivery.labelled_rows import LabelledRows, read_labelled
+from ngauto.delivery.labelled_rows import Encoded, read_again, read_labelled
 from ngauto.delivery.manifest import MODELS, Manifest
 from ngauto.delivery.model import Model
 from ngauto.delivery.segments import segments_of
@@ -21,7 +22,7 @@ from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate, Truth
 from ngauto.metrics.scorer import Scorer
 from ngauto.metrics.scores import for_all_classes
-from ngauto.utils.arrays import Index, Scores
+from ngauto.utils.arrays import Scores
 from ngauto.utils.frozen import Frozen
 
 log = logging.getLogger(__name__)
@@ -81,37 +82,49 @@ class _Predictions:
     seen_rows: int
 
 
-def evaluate_models(folders: Sequence[Path], source: Any, by: str | None, make_metric: MetricMaker) -> Evaluation:
+@dataclass(frozen=True)
+class _Losses:
+    overall: Estimate
+    by_segment: dict[str, Estimate]
+
+
+def evaluate_models(
+    folders: Sequence[Path], source: Any, by: str | None, make_metric: MetricMaker, *, metric_reads_rows: bool
+) -> Evaluation:
     models = [Model.load(folder) for folder in folders]
     first = models[0].manifest
     for folder, model in zip(folders, models, strict=True):
         _check_comparable(first.target, model.manifest.target, folders[0], folder)
-    labelled = read_labelled(models[0], source, () if by is None else (by,))
-    all_read = [labelled, *(read_labelled(model, source, (), like=labelled) for model in models[1:])]
-    predictions = [_predict(*each, first.target) for each in zip(folders, models, all_read, strict=True)]
-    metric, truth = (
-        make_metric(first, labelled.truth.take(labelled.truth.y >= 0) if first.target.classes else labelled.truth),
-        labelled.truth,
-    )
-    if first.target.classes and (truth.y < 0).any():
-        metric, truth, predictions = _with_unknown_class(metric, truth, predictions, len(first.target.classes))
+    labels, encoded = read_labelled(models[0], source, [] if by is None else [by], with_table=metric_reads_rows)
+    encodings = chain([encoded], (read_again(model, source, labels) for model in models[1:]))
+    predictions = [_predict(*each, first.target) for each in zip(folders, models, encodings, strict=True)]
+    is_unknown = (labels.truth.y < 0) & bool(first.target.classes)
+    metric = make_metric(first, labels.truth.take(~is_unknown))
+    if is_unknown.any():
+        metric, truth, predictions = _with_unknown_class(metric, labels.truth, predictions, len(first.target.classes))
+        labels = replace(labels, truth=truth)
 
-    everything = np.arange(len(truth))
-    segments = {} if by is None else segments_of(labelled.kept[by], by, first)
-    parts: dict[str | None, Index] = {None: everything} | segments  # type: ignore[operator]
-    truths = {name: replace(truth.take(rows), block=labelled.blocks(rows)) for name, rows in parts.items()}
-    losses = [
-        {name: metric.estimate(truths[name], one.scores[rows], one.threshold) for name, rows in parts.items()}
-        for one in predictions
-    ]
-    runs, differences = [], []
-    for place, (folder, own) in enumerate(zip(folders, losses, strict=True)):
-        shown = {name: shown_score(metric, own[name], len(rows)) for name, rows in segments.items()}
-        score = shown_score(metric, own[None], len(truth))
-        runs.append(Scored(run=str(folder), score=score, segments=shown, seen_rows=predictions[place].seen_rows))
-        if place:
-            gains = {name: shown_gain(losses[0][name] - own[name], len(rows)) for name, rows in segments.items()}
-            overall = shown_gain(losses[0][None] - own[None], len(truth)).model_dump()
+    segments = {} if by is None else segments_of(labels.kept[by], by, first)
+    truths = {name: labels.truth_of(rows) for name, rows in segments.items()}
+
+    def losses(one: _Predictions) -> _Losses:
+        by_segment = {
+            name: metric.estimate(truths[name], one.scores[rows], one.threshold) for name, rows in segments.items()
+        }
+        return _Losses(metric.estimate(labels.truth, one.scores, one.threshold), by_segment)
+
+    all_losses, count = [losses(one) for one in predictions], len(labels.truth)
+    runs, differences, base = [], [], all_losses[0]
+    for folder, own, predicted in zip(folders, all_losses, predictions, strict=True):
+        scores = {name: shown_score(metric, own.by_segment[name], len(rows)) for name, rows in segments.items()}
+        score = shown_score(metric, own.overall, count)
+        runs.append(Scored(run=str(folder), score=score, segments=scores, seen_rows=predicted.seen_rows))
+        if own is not base:
+            gains = {
+                name: _shown_gain(base.by_segment[name] - own.by_segment[name], len(rows))
+                for name, rows in segments.items()
+            }
+            overall = _shown_gain(base.overall - own.overall, count).model_dump()
             differences.append(Difference(run=str(folder), against=str(folders[0]), segments=gains, **overall))
     return Evaluation(
         metric=metric.name,
@@ -132,7 +145,7 @@ def shown_score(metric: Metric, loss: Estimate, rows: int) -> Measured:
     return Measured(value=metric.shown(loss.value), low=low, high=high, rows=rows)
 
 
-def shown_gain(gain: Estimate, rows: int) -> Measured:
+def _shown_gain(gain: Estimate, rows: int) -> Measured:
     if not math.isfinite(gain.value):
         return Measured(value=None, low=None, high=None, rows=rows)
     low, high = gain.interval() if gain.blocks > 1 else (None, None)
@@ -147,14 +160,14 @@ def _check_comparable(first: Target, other: Target, first_folder: Path, folder: 
         )
 
 
-def _predict(folder: Path, model: Model, labelled: LabelledRows, first: Target) -> _Predictions:
+def _predict(folder: Path, model: Model, encoded: Encoded, first: Target) -> _Predictions:
     manifest = model.manifest
-    scores, threshold = model.scores(labelled.rows), manifest.threshold
+    scores, threshold = model.scores(encoded.rows), manifest.threshold
     if manifest.target.classes != first.classes and first.task == "binary":  # its positive class is the other one
         scores, threshold = -scores, -threshold
     elif first.task == "multiclass":
         scores = scores[:, [manifest.target.classes.index(name) for name in first.classes]]
-    seen = int(np.count_nonzero(~leaks.beyond(labelled.hashes, np.load(folder / MODELS / manifest.rows_file))))
+    seen = int(np.count_nonzero(~leaks.beyond(encoded.hashes, np.load(folder / MODELS / manifest.rows_file))))
     if seen >= MIN_SEEN_SHARE * len(scores):
         log.warning(
             "Warning: %s of the %s rows equal rows that %s was trained on. If they are those rows, they flatter it.",
@@ -169,7 +182,6 @@ def _with_unknown_class(
     metric: Metric, truth: Truth, predictions: list[_Predictions], classes: int
 ) -> tuple[Metric, Truth, list[_Predictions]]:
     """Labels that training never met become one more class, which every model misses."""
-    log.warning("Note: %s rows have a label that training never met, and count as misses.", f"{(truth.y < 0).sum():,}")
     if isinstance(metric, Scorer) and metric.names is not None:
         other = "(unseen)" if metric.names.dtype == object else metric.names.max() + 1
         metric = replace(metric, names=np.append(metric.names, other))

@@ -1,9 +1,12 @@
 """The feed check: which columns of the rows to be predicted are unlike training's."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
+from ngauto.data.encoder import Encoded
+from ngauto.delivery.decoding import in_users_units
 from ngauto.delivery.feed_profile import EMPTY, FIRST_CUT, OUTSIDE, FeedProfile
 from ngauto.delivery.manifest import Manifest
 from ngauto.utils.arrays import Array
@@ -36,9 +39,15 @@ class FeedCheck:
         self._size = int(np.clip(MAX_CHECKED_CELLS // max(columns, 1), *CHECKED_ROWS))
         self._random = np.random.default_rng(0)
         self._x, self._lots = np.empty((0, columns), dtype=np.float32), np.empty(0)
+        self._categories = np.flatnonzero(profile.is_category)
+        # An empty cell and a new category are both NaN in `x`. Counts over all rows tell them apart.
+        self._blank, self._unseen = np.zeros(len(self._categories)), Counter[str]()
 
-    def add(self, x: Array) -> None:
+    def add(self, batch: Encoded) -> None:
         """Each row draws a lot, and the rows with the lowest lots so far are kept."""
+        x = batch.rows.x
+        self._blank += np.isnan(x[:, self._categories]).sum(axis=0)
+        self._unseen.update({name: values.total() for name, values in batch.unseen.items()})
         lots = self._random.random(len(x))
         entering = self._lowest(lots)
         x, lots = np.vstack([self._x, x[entering]]), np.append(self._lots, lots[entering])
@@ -52,7 +61,7 @@ class FeedCheck:
         """One for each column that differs, starting with the one that the model relies on most."""
         if not self._x.size:
             return []
-        shares = self.profile.shares(self._x)
+        shares = self._shares()
         differences, importance = self._significant_differences(shares), self.manifest.importance
         sources, found = self.manifest.layout.sources, dict[str, Alarm]()
         largest = differences.max(axis=1)
@@ -62,6 +71,14 @@ class FeedCheck:
                 finding = self._describe(column, shares[column], differences[column])
                 found[name] = Alarm(name, importance.get(name, 0.0) if importance else None, finding)
         return sorted(found.values(), key=lambda alarm: -(alarm.importance or 0))
+
+    def _shares(self) -> Array:
+        shares, categories = self.profile.shares(self._x), self._categories
+        sources = self.manifest.layout.sources
+        unseen = np.array([self._unseen[sources[column]] for column in categories])
+        shares[categories, OUTSIDE] = shares[categories, EMPTY] * np.minimum(unseen / np.maximum(self._blank, 1), 1)
+        shares[categories, EMPTY] -= shares[categories, OUTSIDE]
+        return shares
 
     def _significant_differences(self, shares: Array) -> Array:
         """How far each share is from the sound ones; 0 unless it differs clearly from every reference."""
@@ -84,20 +101,21 @@ class FeedCheck:
             return f"in {shares[condition]:.0%} of rows, against {usual[condition]:.0%} in training"
 
         if differences[EMPTY]:
-            state = "empty or a new category" if profile.is_category[column] else "empty"
-            return f"{state} {against_training(EMPTY)}"
+            return f"empty {against_training(EMPTY)}"
         if name in layout.dates:
             return f"more than ten years from training's dates in {shares[OUTSIDE]:.0%} of rows"
+        if profile.is_category[column] and differences[OUTSIDE]:
+            return f"a category that training never met in {shares[OUTSIDE]:.0%} of rows"
         condition = int(differences.argmax())
         if profile.is_category[column]:
             category = layout.categories[name][int(profile.cuts[column, condition - FIRST_CUT])]
             return f"{category!r} {against_training(condition)}"
 
         def shown(value: float) -> str:
-            return _number(float(value) + layout.origins.get(name, 0.0))
+            return _number(float(in_users_units(layout, name, np.array(value))))
 
-        derived = layout.names[column].removeprefix(name).strip(" ()")
-        part = f"its {derived} is " if derived else ""
+        derived = layout.names[column].removeprefix(name).strip()
+        part = f"{derived} " if derived else ""
         if differences[OUTSIDE]:
             low, median, high = map(shown, profile.seen[column])
             return (

@@ -1,14 +1,15 @@
 """The distribution of each column in training, as the shares of rows that meet a few conditions.
 
-The conditions on a column are: it is empty, it is outside training's range, and then, for each of some cut points, it
-is at most that number or it is that category. The profile keeps the lowest and highest share that a sound feed has.
+The conditions on a column are: it is empty, it is outside training's range or categories, and then, for each of some
+cut points, it is at most that number or it is that category. The profile keeps the lowest and highest share that a
+sound feed has.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ngauto.data.dataset import DEV, Dataset
+from ngauto.data.dataset import DEV, TEST, Dataset
 from ngauto.features.storable import Storable
 from ngauto.utils.arrays import Array, Index
 
@@ -18,6 +19,7 @@ BLOCK_ROWS = 24  # neighbours in time, or in a group, that stand for one day's o
 MIN_BLOCKS = 8
 # Blocks of independent rows vary this many standard errors more than expected about once in a thousand conditions.
 CLUSTERING_ERRORS = 4
+MAX_FIXED_CATEGORIES = 50  # with more, as of products or customers, another period or group may bring only new ones
 DATE_MARGIN_DAYS = 3650  # dates move on, so only those a decade off are strange
 
 
@@ -48,10 +50,16 @@ class FeedProfile(Storable, kind="feed_profile"):
         limits = np.column_stack([seen[:, 0] - margin, seen[:, 2] + margin])
 
         met, from_dev = _conditions_met(x, is_category, limits, cuts), dataset.origin[rows] == DEV
+        met[:, is_category, OUTSIDE] = _only_of_their_category(dataset, rows)
         orderings = [keys[rows] for keys in (dataset.time, dataset.group) if keys is not None and keys.any()]
         references = [part for part in (~from_dev, from_dev) if part.any()]
         shares = [_sound_shares(met[part], [keys[part] for keys in orderings]) for part in references]
         usual, lowest, highest = np.stack(shares, axis=1)
+        if orderings:
+            highest[:, dataset.sample.rows.levels > MAX_FIXED_CATEGORIES, OUTSIDE] = 1
+        # The parts of a cell such as "103 bhp" are checked. As a category, it is as often new as not.
+        unchecked = is_category & np.isin(dataset.layout.sources, list(dataset.layout.patterns))
+        lowest[:, unchecked], highest[:, unchecked] = 0, 1
         counts = np.array([part.sum() for part in references])
         return cls(is_category, seen, limits, cuts, counts, usual, lowest, highest)
 
@@ -69,6 +77,18 @@ def _conditions_met(x: Array, is_category: Array, limits: Array, cuts: Array) ->
     np.less_equal(values[:, None], cuts[:, :, None], out=met[:, FIRST_CUT:])
     met[is_category, FIRST_CUT:] = values[is_category, None] == cuts[is_category, :, None]
     return met.transpose(2, 0, 1)
+
+
+def _only_of_their_category(dataset: Dataset, rows: Index) -> Array:
+    """Which rows' categories would be new, were that row left out. Their share is Good and Turing's estimate."""
+    x, levels = dataset.sample.rows.x, dataset.sample.rows.levels
+    known = dataset.origin != TEST
+    alone = np.empty((len(rows), np.count_nonzero(levels)), dtype=bool)
+    for place, column in enumerate(np.flatnonzero(levels)):
+        codes = np.nan_to_num(x[:, column], nan=levels[column]).astype(np.int64)
+        counts = np.bincount(codes[known], minlength=levels[column] + 1)
+        alone[:, place] = (counts[codes[rows]] == 1) & (codes[rows] < levels[column])
+    return alone
 
 
 def _share(met: Array) -> Array:

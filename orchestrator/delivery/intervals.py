@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import lightgbm
 import numpy as np
 
 from ngauto.delivery.stored_rows import PredictedSample
+from ngauto.delivery.stored_trees import StoredTrees
 from ngauto.errors import InputError
 from ngauto.features.storable import Storable
 from ngauto.metrics.scores import labels, log_probabilities
-from ngauto.models.booster import MIN_ROWS_FOR_THREADS
 from ngauto.utils.arrays import Array, Scores
 
 FOLDS = 4
@@ -45,7 +44,7 @@ class Conformal(Storable, kind="conformal"):
     """
 
     nonconformity: Array
-    spread_text: str | None = None  # LightGBM's model text; None where every interval has the same width
+    spread_model: StoredTrees | None = None  # gives the spread's log; None where every interval has the same width
 
     @classmethod
     def calibrate(cls, dev: PredictedSample, *, for_classes: bool) -> "Conformal":
@@ -61,11 +60,7 @@ class Conformal(Storable, kind="conformal"):
         for number, model in enumerate(models):
             errors[fold == number] /= np.asarray(model.predict(features[fold == number], num_threads=1))
         # The mean of the folds' models would be better than those that were calibrated, and so cover too often.
-        return cls(np.sort(errors), models[0].model_to_string())
-
-    @cached_property
-    def spread_model(self) -> lightgbm.Booster | None:
-        return None if self.spread_text is None else lightgbm.Booster(model_str=self.spread_text)
+        return cls(np.sort(errors), StoredTrees(models[0].model_to_string()))
 
     def interval(self, x: Array, scores: Scores, level: float) -> Array:
         """A low and a high end for each row. The misses are split evenly between the two sides."""
@@ -97,8 +92,8 @@ class Conformal(Storable, kind="conformal"):
     def _spread(self, x: Array, scores: Scores) -> Array:
         if self.spread_model is None or not len(x):
             return np.ones(len(x))
-        threads = 1 if len(x) < MIN_ROWS_FOR_THREADS else 0  # 0 stands for all
-        return np.asarray(self.spread_model.predict(_features(x, scores), num_threads=threads))
+        spread: Array = np.exp(self.spread_model.raw_scores(_features(x, scores))[:, 0])
+        return spread
 
 
 def _features(x: Array, scores: Scores) -> Array:

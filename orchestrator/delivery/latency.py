@@ -17,6 +17,7 @@ from ngauto.delivery.model import Model
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Truth
 from ngauto.metrics.objective import Objective
+from ngauto.pretrained.cache import forget_vectors
 from ngauto.utils.arrays import Array, Index, Scores
 
 TIMED_CALLS = (5, 41)  # the fewest and the most
@@ -85,6 +86,7 @@ def _median_seconds(call: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
     fewest, most = TIMED_CALLS
     times: list[float] = []
     for given in islice(cycle(inputs), most):
+        forget_vectors()  # a service meets new texts and photos, which an encoder has not cached
         started = time.perf_counter()
         call(given)
         times.append(time.perf_counter() - started)

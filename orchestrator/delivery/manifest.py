@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError
 from ngauto.data.layout import Layout
 from ngauto.data.target import Target
 from ngauto.errors import InputError
-from ngauto.io.schema import Schema
+from ngauto.io.schema import Column, Schema
 from ngauto.metrics.objective import Objective
 from ngauto.models import storage
 from ngauto.recipe import Recipe
@@ -69,6 +69,7 @@ class Manifest(Frozen):
     weight: str | None = None  # the columns that data.weight, data.group and data.time name
     group: str | None = None
     time: str | None = None
+    role_columns: tuple[Column, ...] = ()  # how to read those three
     importance: dict[str, float] = Field(default_factory=dict)  # each leading column's share
     encoders: tuple[dict[str, str], ...] = ()  # in an export: the pretrained encoders that it needs, which stay outside
     rows_file: str  # a hash of each row that the model has seen

@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ngauto.data.encoder import Encoded, RowEncoder
 from ngauto.data.rows import Rows
 from ngauto.delivery.attachments import Attachments
-from ngauto.delivery.encoder import Encoded, RowEncoder
 from ngauto.delivery.estimator_protocol import FrozenPredictor
 from ngauto.delivery.feed import Alarm, FeedCheck
 from ngauto.delivery.feed_warnings import note_unseen_categories, warn_of_alarms
@@ -22,6 +23,7 @@ from ngauto.metrics.calibration import calibrated
 from ngauto.metrics.scores import labels, probabilities
 from ngauto.models import storage
 from ngauto.models.fitted import FittedRecipe
+from ngauto.models.parallel import scores_of_each
 from ngauto.utils.arrays import Array, Scores
 
 MIN_ROWS_TO_CHECK = 10  # fewer prove little, and the check would cost a web service more than the prediction
@@ -99,7 +101,7 @@ class Model(FrozenPredictor):
         """The columns whose values are unlike training's, starting with the one that the model relies on most."""
         check = FeedCheck(self.attachments.feed_profile, self.manifest)
         for batch in self.encoder.batches(self._as_table(rows)):
-            check.add(batch.rows.x)
+            check.add(batch)
         return check.alarms()
 
     def tables(
@@ -141,10 +143,11 @@ class Model(FrozenPredictor):
             return np.empty((0, len(target.classes) if target.task == "multiclass" else 1))
         if self.attachments.student is not None:
             return self.manifest.clipped(self.attachments.student.scores(rows.x))
+        each_fit = iter(scores_of_each([fit for fits in self.fitted for fit in fits], rows))
         total: Any = 0.0
         for part, fits in zip(self.manifest.parts, self.fitted, strict=True):
-            mean = sum((fit.scores(rows) for fit in fits), np.float64(0)) / len(fits)
-            total = total + part.weight * calibrated(np.asarray(mean), part.calibration)
+            mean = sum(islice(each_fit, len(fits)), np.zeros(1)) / len(fits)
+            total = total + part.weight * calibrated(mean, part.calibration)
         return self.manifest.clipped(total)
 
     def _all_scores(self, rows: Any) -> Scores:
@@ -159,7 +162,7 @@ class Model(FrozenPredictor):
             if check is None and len(batch.rows) >= MIN_ROWS_TO_CHECK and "feed" in self.attachments.stored:
                 check = FeedCheck(self.attachments.feed_profile, self.manifest)
             if check is not None:
-                check.add(batch.rows.x)
+                check.add(batch)
             for name, values in batch.unseen.items():
                 unseen[name].update(values)
             yield batch
@@ -179,7 +182,7 @@ class Model(FrozenPredictor):
         if not isinstance(rows, np.ndarray | list | tuple):
             return rows
         if not isinstance(rows, np.ndarray) and all(isinstance(row, Mapping) for row in rows):
-            return list(rows) if rows else pd.DataFrame(columns=self.feature_names_in_)
+            return rows
         cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
         if cells.ndim != 2 or cells.shape[1] != self.n_features_in_:
             raise InputError(

@@ -54,6 +54,8 @@ def with_samples(
     `error_ratio` is the expected size of the delivered model's errors over that of the out-of-fold ones. It is under 1
     where the delivered model has learnt from more rows than a fold's, and narrows its intervals to match.
     """
+    roles = (manifest.weight, manifest.group, manifest.time)
+    manifest = manifest.but(role_columns=tuple(column for column in dataset.schema.columns if column.name in roles))
     manifest = _with_training_rows(manifest, folder, dataset, train)
     if dev is not None:
         manifest = manifest.attached(folder, "dev", storage.dumps(_sample_of(dataset, dev, error_ratio)))

@@ -3,11 +3,11 @@
 import numpy as np
 from onnx import TensorProto
 
+from ngauto.data.derived import EPOCH_WEEKDAY
 from ngauto.delivery.onnx.graph import Graph, Value
 
 ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?"
 MISSING = r"|nan|NaT|None"  # an empty cell, and what Python's missing values become as text
-THURSDAY = 3  # 1 January 1970, where Monday is 0
 
 
 def date_parts(graph: Graph, text: Value) -> dict[str, Value]:
@@ -21,7 +21,7 @@ def date_parts(graph: Graph, text: Value) -> dict[str, Value]:
     whole_days = graph.apply("Add", _first_of_month(graph, year, month), graph.apply("Sub", day, 1.0))
     minutes = graph.apply("Add", graph.apply("Mul", hour, 60.0), minute)
     seconds = graph.apply("Add", graph.apply("Mul", minutes, 60.0), second)
-    weekday = graph.apply("Mod", _as_integer(graph, graph.apply("Add", whole_days, float(THURSDAY))), 7)
+    weekday = graph.apply("Mod", _as_integer(graph, graph.apply("Add", whole_days, float(EPOCH_WEEKDAY))), 7)
     parts = {
         "days": graph.apply("Add", whole_days, graph.apply("Div", seconds, 86_400.0)),
         "month": month,

@@ -67,7 +67,7 @@ def _student(graph: Graph, features: Value, student: Student) -> Value:
     within = graph.apply("Min", graph.apply("Max", filled, linear.low), linear.high)
     sloped = graph.apply("MatMul", graph.apply("Sub", within, linear.fill), linear.coefficients)
     total = _sum(
-        graph, [sloped, _affine(graph, _trees(graph, features, student.trees), student.unit, linear.intercept)]
+        graph, [sloped, _affine(graph, _trees(graph, features, student.trees.booster), student.unit, linear.intercept)]
     )
     return graph.apply("Exp", total) if student.exponential else total
 
