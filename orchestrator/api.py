@@ -20,7 +20,7 @@ from ngauto.config import Config, ConfigSource, GoalConfig, load_config
 from ngauto.delivery.result import Result
 from ngauto.errors import InputError
 from ngauto.record.audit import Audit
-from ngauto.record.events import Event
+from ngauto.record.events import Event, Refitted
 from ngauto.record.folder import RunFolder
 from ngauto.record.history import History
 from ngauto.workers.local import LocalPool
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from ngauto.delivery.manifest import Manifest
     from ngauto.delivery.model import Model
     from ngauto.delivery.onnx.export import OnnxExport
-    from ngauto.delivery.refit import Refit
     from ngauto.metrics.base import Metric
     from ngauto.metrics.estimate import Truth
     from ngauto.session.state import Listener, RunState
@@ -147,13 +146,14 @@ def export(
     return export_onnx(Path(folder), Path(output), seconds, partial(_metric_for_evaluation, None))
 
 
-def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> "Refit":
+def refit(folder: str | Path, config: ConfigSource, output: str | Path) -> Refitted:
     """Fit a run's recipe on the config's data, and publish it in `output` once it is whole."""
     settings = load_config(config)
+    clock = start_clock(settings.run.budget, None)
     with closing(_pool(settings)) as pool:
-        from ngauto.delivery.refit import refit_model
+        from ngauto.session.refit import refit_model
 
-        return refit_model(Path(folder), settings, Path(output), pool)
+        return refit_model(Path(folder), settings, Path(output), pool, clock)
 
 
 @contextmanager
@@ -178,13 +178,11 @@ def _release_frames(error: BaseException | None) -> None:
 
 def _diagnose_in(folder: RunFolder, config: Config, listener: "Listener", plan_only: bool) -> Audit:
     with _state(config, folder, listener, None) as state:
-        from ngauto.session.probes import probe_if_due
-        from ngauto.session.run import measure_start, open_session
+        from ngauto.session.run import diagnose_start, open_session
 
         open_session(state)
         if not plan_only:
-            measure_start(state)
-            probe_if_due(state, closing=True)
+            diagnose_start(state)
         return Audit(state.history, "interrupted", None)
 
 
@@ -230,10 +228,8 @@ def _state(
     budget = start_clock(config.run.budget, config.run.max_trials, started)
     with closing(_pool(config)) as pool:
         from ngauto.session.run import opened_state
-        from ngauto.session.setup import prepare
-        from ngauto.strategies import REMEDIES
 
-        with opened_state(prepare(config, REMEDIES), folder, pool, budget, listener, **options) as state:
+        with opened_state(config, folder, pool, budget, listener, **options) as state:
             yield state
 
 

@@ -64,10 +64,11 @@ class DataConfig(Frozen):
         None  # a number, or the column that holds each row's fold
     )
     same_distribution: bool = False
-    types: dict[str, ColumnType] = Field(default_factory=dict)
+    types: dict[Name, ColumnType] = Field(default_factory=dict)
     header: bool | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    year_first: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
 

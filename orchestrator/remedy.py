@@ -8,42 +8,35 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import numpy as np
+
 from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.diagnosis.analyses import Shift
 from ngauto.diagnosis.findings import LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis, GapName, round_up
+from ngauto.features.base import Step
 from ngauto.knobs import Knob, Role, Settings, one_of, span
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Truth
 from ngauto.models.base import Family, Shape
+from ngauto.models.cost import shape_after_steps
+from ngauto.pretrained.options import EncoderOptions
 from ngauto.recipe import Champion, Member, Recipe
 from ngauto.record.events import Reserved, Trial
 from ngauto.utils.arrays import Array, Scores
 
 __all__ = [
-    "Array",
-    "Branch",
-    "Champion",
-    "Combine",
-    "Decline",
-    "Family",
-    "Fit",
-    "Knob",
-    "Member",
-    "Predictions",
-    "Proposal",
-    "Recipe",
-    "Remedy",
-    "Resplit",
-    "Settings",
-    "Situation",
-    "Trial",
-    "one_of",
-    "round_up",
-    "span",
+    "Array", "Branch", "Champion", "Combine", "Decline", "Family", "Fit", "Knob", "Member", "Predictions", "Proposal",
+    "Recipe", "Remedy", "Resplit", "Settings", "Shape", "Situation", "Step", "Trial", "one_of", "round_up", "span",
 ]  # fmt: skip
 
+Bounds = tuple[float | None, float | None]
+
 ROTATED_COLUMNS = 24
+ROUND_SHARE = 0.1  # of the time that the search looks ahead
+# How far a study's first trials turn a knob, as shares of its range: a step, a leap, and a step the other way, since
+# the gap's direction is only a guess. The leap is also long enough to show that a knob changes nothing.
+STEP, LEAP, STEP_BACK = 0.2, 0.5, -0.15
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,7 @@ class Decline:
 
 @dataclass(frozen=True)
 class Branch:
-    """A recipe, and the settings of it that a study may turn."""
+    """A recipe, and the hyperparameters of it that a study may tune."""
 
     base: Recipe
     knobs: Mapping[str, Knob] = field(default_factory=dict)
@@ -61,27 +54,30 @@ class Branch:
 
 @dataclass(frozen=True)
 class Fit:
-    """Search for a new recipe."""
+    """Search for a new recipe, as an Optuna study."""
 
     reason: str
     promise: float  # the share of dev loss that a first round usually gains
     branches: tuple[Branch, ...]
-    starts: tuple[Recipe, ...]  # tried first, in this order
-    brief: bool = False  # a round ends with the starts, while any is untried
-    time_share: float = 0.1  # of the budget, for one round
+    starts: tuple[Recipe, ...]  # queued first, in this order
+    brief: bool = False  # while any start is untried, a round tries just the starts
+    time_share: float = ROUND_SHARE
+    at_once: bool = False  # it changes what every later round works on, so it goes before all others
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Predictions that trials made on some of the dev rows."""
+    """The trials' out-of-fold predictions for some rows, with those rows' labels."""
 
     truth: Truth
     metric: Metric
     scores_of: Callable[[Recipe], Scores]
+    bounds: Bounds = (None, None)
 
     def scores(self, champion: Champion) -> Scores:
         first, *others = (member.weight * self.scores_of(member.recipe) for member in champion.members)
-        return sum(others, first)
+        blended = sum(others, first)
+        return blended if self.bounds == (None, None) else np.clip(blended, *self.bounds)
 
     def with_best_threshold(self, champion: Champion) -> Champion:
         return champion.but(threshold=self.metric.best_threshold(self.truth, self.scores(champion)))
@@ -89,20 +85,22 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Combine:
-    """Make a champion from stored predictions. To be judged fairly, `combine` is also run on parts of dev."""
+    """Make a champion from out-of-fold predictions. To be judged fairly, `combine` is also run on parts of dev."""
 
     reason: str
     promise: float
     combine: Callable[[Predictions], Champion]
+    at_once: bool = False
 
 
 @dataclass(frozen=True)
 class Resplit:
-    """Split the rows anew, and measure the leaders again."""
+    """Split the rows anew, and cross-validate the leading recipes again."""
 
     reason: str
     promise: float
     plan: SplitPlan
+    at_once: bool = False
 
 
 Proposal = Fit | Combine | Resplit
@@ -110,29 +108,46 @@ Proposal = Fit | Combine | Resplit
 
 @dataclass(frozen=True)
 class Situation:
-    gap: GapName  # the one that the remedy is asked to work
+    # What the remedy is asked.
+    gap: GapName
     subject: Recipe  # the champion's member to change
+    prior: float  # the share of dev loss that this remedy has gained under this diagnosis, in other runs
+
+    # What the run has found.
     champion: Champion
     diagnosis: Diagnosis
     curve: LearningCurve | None
     shift: Shift | None
+    trials: tuple[Trial, ...]  # of all finished rounds
+    leaders: tuple[Trial, ...]  # those on this split whose fold models are stored, best first
+    latest: tuple[Trial, ...]  # those of the study that is being judged; empty between rounds
+    tried: frozenset[str]  # keys of recipes
+    trials_since: Mapping[str, int]  # for each remedy that has run, the trials since its last round
+    inert_knobs: Callable[[Recipe], set[str]]  # those that are seen to change none of this recipe's predictions
+
+    # The problem.
     metric: Metric
     shape: Shape
-    families: Mapping[str, Family]
-    leaders: tuple[Trial, ...]  # finished trials whose models are kept, best first
-    tried: frozenset[str]  # keys of recipes
-    fits_since: Mapping[str, int]  # for each remedy that has run, the trials since its last round
+    families: Mapping[str, Family]  # those that the run may use
+    families_are_given: bool  # by model.families, so each is to be tried
     plan: SplitPlan
     sizes: SplitSizes
     two_distributions: bool
     ordered_in_time: bool
+    folds_are_given: bool  # by data.folds, and so are not to be drawn again
     reserve: tuple[Reserved, ...]  # batches not yet used
-    fit_seconds: float  # what one fit may take
-    within_time: Callable[[Recipe], Recipe]  # the recipe on as many rows as that allows
-    refit_load: Callable[[Trial], float]  # the share that a trial's refit takes of the time left for refits
-    named: bool  # the user chose the starting model, so its settings may be far from good
+    encoders: EncoderOptions
+    named: bool  # the user chose the starting model
     may_replace: bool
     may_blend: bool
+
+    # What the budget allows.
+    workers: int
+    seconds_left: float  # for searching
+    fit_seconds: float  # what one fit may take
+    within_time: Callable[[Recipe], Recipe]  # the recipe on as many rows as that allows
+    encoding_seconds: Callable[[Recipe], float]  # for a pretrained encoder's vectors that are not cached yet
+    refit_load: Callable[[Trial], float]  # the share that a trial's final fit takes of the time left for those
 
     @property
     def family(self) -> Family:
@@ -157,8 +172,8 @@ class Situation:
         """Why no step may add, drop or alter columns, if none may."""
         if self.family.reads_table:
             return Decline("your estimator takes the table as read, so its columns and rows stay as they are")
-        if self.subject.family == "low_rank":
-            return Decline("low_rank reads two identifier columns and nothing else")
+        if self.family.fixed_columns:
+            return Decline(self.family.fixed_columns)
         if self.shape.problem.monotone:
             return Decline("changing the columns could break the monotone constraints")
         return None
@@ -169,22 +184,33 @@ class Situation:
         suits = self.shape.numeric > 2 and not self.shape.problem.image_shape and not self.shape.words
         return {"features.rotated": ROTATED_COLUMNS} if suits else {}
 
+    def shape_after(self, recipe: Recipe) -> Shape:
+        """What its family will be given, once its steps have run."""
+        return shape_after_steps(recipe, self.shape)
+
     def knobs(self, *roles: Role) -> dict[str, Knob]:
-        return {name: knob for name, knob in self.family.knobs(self.shape).items() if knob.role in roles}
+        """The subject's hyperparameters with these roles, without any that change none of its predictions."""
+        knobs, inert = self.family.knobs(self.shape), self.inert_knobs(self.subject)
+        return {name: knob for name, knob in knobs.items() if knob.role in roles and name not in inert}
+
+    def no_knob(self, role: Role) -> Decline:
+        if inert := [name for name, knob in self.family.knobs(self.shape).items() if knob.role == role]:
+            return Decline(f"turning {' and '.join(inert)} changes no prediction")
+        return Decline(f"the model has no knob with the role {role}")
 
     def turned(self, knobs: Mapping[str, Knob], by: float) -> Settings:
+        """The subject's values of these knobs, each moved by this share of its range."""
         return {name: knob.turned(self.subject.get(name), by) for name, knob in knobs.items()}
 
     def steps_along(self, knobs: Mapping[str, Knob], direction: int) -> list[Settings]:
-        """First trials for these knobs: mostly in the given direction, together and singly, but once against it."""
-        together = [self.turned(knobs, direction * by) for by in (0.2, 0.5, -0.15)]
-        singly = [self.turned({name: knob}, direction * 0.3) for name, knob in knobs.items()]
-        return [*together, *singly, self.turned(knobs, direction * 0.7)]
+        """First trials for these knobs: together, and then singly. All but one go in the given direction."""
+        together = [self.turned(knobs, direction * by) for by in (STEP, LEAP, STEP_BACK)]
+        return [*together, *(self.turned({name: knob}, direction * LEAP) for name, knob in knobs.items())]
 
     def search(
         self, reason: str, promise: float, knobs: Mapping[str, Knob], starts: Iterable[Settings], *, brief: bool = False
     ) -> Fit:
-        """A study over these settings of the subject."""
+        """A study over these hyperparameters of the subject."""
         return Fit(reason, promise, (Branch(self.subject, knobs),), tuple(map(self.subject.changed, starts)), brief)
 
     def compare(self, reason: str, promise: float, options: Iterable[Settings]) -> Fit:
@@ -196,7 +222,10 @@ class Situation:
 class Remedy(ABC):
     name: ClassVar[str]
     gaps: ClassVar[tuple[GapName, ...]]
+    steps: ClassVar[tuple[Step, ...]] = ()  # feature steps of its own, which its recipes may turn on
     per_member: ClassVar[bool] = True  # asked about each member of a blend; otherwise once, about the heaviest
+    # It is also asked at the end of each study. A `Combine` that it proposes then competes as part of that round.
+    follows_studies: ClassVar[bool] = False
 
     @abstractmethod
     def propose(self, situation: Situation) -> Proposal | Decline: ...

@@ -15,6 +15,7 @@ from ngauto.strategies.more_features import MoreFeatures
 from ngauto.strategies.polynomial_degree import PolynomialDegree
 from ngauto.strategies.threshold import Threshold
 from ngauto.strategies.train_longer import TrainLonger
+from ngauto.strategies.transfer import Transfer
 
 REMEDIES: dict[str, Remedy] = {
     remedy.name: remedy
@@ -28,6 +29,7 @@ REMEDIES: dict[str, Remedy] = {
         EarlyStopping(),
         FewerFeatures(),
         Augmentation(),
+        Transfer(),
         MoreData(),
         Blend(),
         Adapt(),

@@ -2,6 +2,12 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
 
+# Each way with the weight of a deployment row, likeliest first.
+WAYS = (("flagged", 4), ("stacked", 1), ("residual", 1), ("pooled", 1), ("field", 1))
+OTHER_WAYS = (("recalibrated", 1), ("flagged", 1), ("reweighted", 4), ("pooled", 12))
+ONE_MODEL_WAYS = (("pooled", 1), ("pooled", 4), ("reweighted", 4), ("pooled", 20), ("field", 1))  # add no column
+ONCE_ADAPTED = 0.02  # of the prior: most of the gain comes from learning from those rows at all
+
 
 class Adapt(Remedy):
     name = "adapt"
@@ -10,15 +16,12 @@ class Adapt(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         if not situation.two_distributions:
             return Decline("there are no labelled deployment rows")
-        problem = situation.shape.problem
-        ways = [("flagged", 4), ("stacked", 1), ("residual", 1), ("pooled", 1), ("field", 1)]
-        ways += [("recalibrated", 1), ("flagged", 1), ("reweighted", 4), ("pooled", 12)]
-        if problem.objective.kind not in ("squared", "absolute"):
-            ways.remove(("residual", 1))
+        has_residuals = situation.shape.problem.objective.kind in ("squared", "absolute")
+        ways = [way for way in (*WAYS, *OTHER_WAYS) if has_residuals or way[0] != "residual"]
         if situation.columns_are_fixed:  # the result must stay one model of the user's own columns
-            ways = [("pooled", 1), ("pooled", 4), ("reweighted", 4), ("pooled", 20), ("field", 1)]
+            ways = list(ONE_MODEL_WAYS)
         options: list[Settings] = [{"adapt.way": way, "adapt.weight": weight} for way, weight in ways]
         if situation.shift and "inputs" in situation.shift.kinds and not situation.columns_are_fixed:
             options.insert(1, {"adapt.way": "pooled", "adapt.weight": 1, "augment.resemble": True})
-        promise = 0.015 if situation.subject.adapted else 1.0
+        promise = situation.prior * (ONCE_ADAPTED if situation.subject.adapted else 1)
         return situation.compare("the model can learn from the deployment rows, cross-fitted", promise, options)

@@ -2,15 +2,21 @@
 
 from itertools import zip_longest
 
-from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Settings, Situation
+from ngauto.pretrained.settings import ENCODER_SETTINGS
+from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Settings, Shape, Situation
 
-# What these steps found is about the data, so it holds for any family.
-CARRIED_OVER = ("adapt.way", "adapt.weight", "augment.resemble", "features.gradients", "features.keep")
-SMOOTH = ("linear", "gaussian_process", "kernel", "mlp")
-GAIN_BY_ROTATION = ("gaussian_process", "mlp", "extra_trees")
-SEE_ONLY_COMMON_LEVELS = ("gaussian_process", "kernel", "mlp", "extra_trees")
-MANY_LEVELS = 100
-WIDE = 1500  # columns, past which dense families are sped up by PCA
+# What these steps found is about the data, so it holds for any family. The first few change the table's width.
+RESHAPING = ("features.keep", *ENCODER_SETTINGS)
+CARRIED_OVER = (*RESHAPING, "adapt.way", "adapt.weight", "augment.resemble", "features.gradients")
+MANY_LEVELS = 100  # of a category, past which its mean target says more than its commonest levels do
+WIDE, ROWS_PER_COLUMN, PCA_VARIANCE = 1500, 3, 0.95  # where PCA speeds a dense family up at little cost
+MIN_ROW_SHARE = 0.5  # a family that time allows fewer of the rows is unlikely to win, and waits
+POOLED = {"adapt.way": "flagged", "adapt.weight": 4}
+
+# The first round tries each family's best start, and gets more time and most of the promise for that.
+TIME_SHARE, MORE_TIME_WHILE_UNTRIED = 0.1, 0.15
+PROMISE_ONCE_TRIED = 0.25
+WITHIN_THE_MODEL = 0.1  # of the prior, which is that of changing the family
 
 
 class Architecture(Remedy):
@@ -20,95 +26,100 @@ class Architecture(Remedy):
 
     def propose(self, situation: Situation) -> Proposal | Decline:
         if not situation.may_replace:
-            return self._within_the_model(situation)
-        shape = situation.shape.narrowed(situation.subject.get("features.keep"))
+            return _within_the_model(situation)
+        shape = _shape(situation)
         families = [
             family
             for family in situation.families.values()
             if not family.unsuitable(situation.shape)
-            and family.worth_trying(shape)
+            and (family.worth_trying(shape) or family is situation.family or situation.families_are_given)
             and (shape.rarest or family.learns_from_one_class)
         ]
-        # The family in hand has been tried, so it goes last.
-        families.sort(key=lambda family: family is situation.family)
-        portfolios = [self._starts(family, situation) for family in families]
+        families.sort(key=lambda family: family is situation.family)  # the one in hand has been tried, so it goes last
+        portfolios = [_starts(family, situation, shape) for family in families]
         in_turn = (recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
-        starts = tuple(sorted(in_turn, key=lambda recipe: _rows_seen(recipe) < 0.5))
-        branches = []
-        for family, portfolio in zip(families, portfolios, strict=True):
-            best = next(
-                (trial.recipe for trial in situation.leaders if trial.recipe.family == family.name), portfolio[0]
-            )
-            knobs = {name: knob for name, knob in family.knobs(shape).items() if knob.role != "length"}
-            branches.append(Branch(best, knobs))
-        untried = sum(_rows_seen(it) for it in starts if it.key not in situation.tried) / max(len(starts), 1)
-        reason = "another family may suit the data better, alone or in a blend"
-        return Fit(
-            reason, 0.06 + 0.2 * untried**2, tuple(branches), starts, brief=True, time_share=0.1 + 0.15 * untried
+        starts = tuple(sorted(in_turn, key=lambda recipe: _share_of_rows(recipe) < MIN_ROW_SHARE))
+        branches = tuple(
+            _branch(it, starts[0], situation, shape) for it, starts in zip(families, portfolios, strict=True)
         )
-
-    def _starts(self, family: Family, situation: Situation) -> list[Recipe]:
-        recipes = _portfolio(family, situation)
-        # What differs from a leader only in length is for train_longer to try.
-        lengths = {name for name, knob in family.knobs(situation.shape).items() if knob.role == "length"}
-        known = [trial.recipe for trial in situation.leaders if trial.recipe.family == family.name]
-        new = [
-            it
-            for it in recipes
-            if it.key in situation.tried or not any(it.differences(old).keys() <= lengths for old in known)
-        ]
-        return [situation.within_time(recipe) for recipe in new or recipes]
-
-    def _within_the_model(self, situation: Situation) -> Proposal | Decline:
-        knobs = situation.knobs("other")
-        if not knobs:
-            return Decline("you named the model, and model.replace is off")
-        own = situation.family.starts(situation.shape, situation.fit_seconds)
-        starts = [{name: params[name] for name in knobs if name in params} for params in own]
-        starts += [
-            {name: value} for name, knob in knobs.items() for value in knob.choices or (knob.at(0.25), knob.at(0.75))
-        ]
-        free = knobs | situation.knobs("lambda", "capacity")
-        return situation.search(f"another {' or '.join(knobs)} may suit the data better", 0.015, free, starts)
+        untried = sum(_share_of_rows(it) for it in starts if it.key not in situation.tried) / max(len(starts), 1)
+        promise = situation.prior * (PROMISE_ONCE_TRIED + (1 - PROMISE_ONCE_TRIED) * untried**2)
+        reason = "another family may suit the data better, alone or in a blend"
+        time_share = TIME_SHARE + MORE_TIME_WHILE_UNTRIED * untried
+        return Fit(reason, promise, branches, starts, brief=True, time_share=time_share)
 
 
-def _rows_seen(recipe: Recipe) -> float:
-    """The share of the rows that count. A family that time allows only a small share is unlikely to win."""
+def _within_the_model(situation: Situation) -> Proposal | Decline:
+    knobs = situation.knobs("other")
+    if not knobs:
+        return Decline("you named the model, and model.replace is off")
+    own = situation.family.starts(situation.shape, situation.fit_seconds)
+    starts = [{name: params[name] for name in knobs if name in params} for params in own]
+    starts += [{name: it} for name, knob in knobs.items() for it in knob.choices or (knob.at(0.25), knob.at(0.75))]
+    free = knobs | situation.knobs("lambda", "capacity")
+    reason = f"another {' or '.join(knobs)} may suit the data better"
+    return situation.search(reason, WITHIN_THE_MODEL * situation.prior, free, starts)
+
+
+def _shape(situation: Situation) -> Shape:
+    """Of the table that a family will get, once the subject's columns have been dropped or encoded."""
+    kept = {name: situation.subject.get(name) for name in RESHAPING}
+    return situation.shape_after(Recipe(family=situation.subject.family).changed(kept))
+
+
+def _branch(family: Family, first: Recipe, situation: Situation, shape: Shape) -> Branch:
+    best = next((trial.recipe for trial in situation.leaders if trial.recipe.family == family.name), first)
+    return Branch(best, {name: knob for name, knob in family.knobs(shape).items() if knob.role != "length"})
+
+
+def _share_of_rows(recipe: Recipe) -> float:
+    """A model of the deployment rows alone has all that count."""
     return 1.0 if recipe.get("adapt.way") == "field" else float(recipe.get("rows.share"))
 
 
-def _portfolio(family: Family, situation: Situation) -> list[Recipe]:
+def _starts(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:
+    recipes = _portfolio(family, situation, shape)
+    # What differs from a leader only in length is for train_longer to try.
+    lengths = {name for name, knob in family.knobs(situation.shape).items() if knob.role == "length"}
+    known = [trial.recipe for trial in situation.leaders if trial.recipe.family == family.name]
+
+    def is_its_own(recipe: Recipe) -> bool:
+        return (
+            recipe.key in situation.tried
+            or recipe in known
+            or all(recipe.differences(old).keys() - lengths for old in known)
+        )
+
+    return [situation.within_time(recipe) for recipe in list(filter(is_its_own, recipes)) or recipes]
+
+
+def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:
     """The family's own starts, and after the first of them its variants with the steps that tend to suit it."""
-    subject, steps = situation.subject, _steps(family, situation)
-    shape = situation.shape.narrowed(subject.get("features.keep"))
-    flagged = {"adapt.way": "flagged", "adapt.weight": 4}
-    pooling = Recipe(family=family.name).changed(family.starts(shape, situation.fit_seconds)[0] | steps | flagged)
-    if subject.get("adapt.way") == "field":  # a model of the deployment rows alone is a model of a small table
+    way, steps, blank = situation.subject.get("adapt.way"), _steps(family, situation, shape), Recipe(family=family.name)
+    pooled = blank.changed(family.starts(shape, situation.fit_seconds)[0] | steps | POOLED)
+    if way == "field":  # a model of the deployment rows alone is a model of a small table
         shape = shape.with_rows(min(shape.rows, situation.sizes.dev))
         steps["rows.share"] = float(f"{shape.rows / situation.shape.rows:.1g}")
-    starts = family.starts(shape, situation.fit_seconds)
-    first, *others = (Recipe(family=family.name).changed(params | steps) for params in starts)
+    first, *others = (blank.changed(params | steps) for params in family.starts(shape, situation.fit_seconds))
     variants: list[Settings] = []
     if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
         variants.append({"features.gradients": True})
-    if family.name in SMOOTH and shape.skewed_target and shape.problem.objective.fits_the_mean:
+    if "target.log" in family.helpful_steps and shape.skewed_target and shape.problem.objective.fits_the_mean:
         variants.append({"target.log": True})
-    if family.name in GAIN_BY_ROTATION and situation.rotation:
+    if "features.rotated" in family.helpful_steps and situation.rotation and not shape.vectors:
         variants.append(situation.rotation)
     recipes = [first, *map(first.changed, variants), *others]
-    if subject.get("adapt.way") not in ("none", "flagged") and not family.reads_table:
-        recipes.insert(1, pooling)  # a few deployment rows cannot tell the ways apart, and ways that differ blend well
+    if way not in ("none", POOLED["adapt.way"]) and not family.reads_table:
+        recipes.insert(1, pooled)  # a few deployment rows cannot tell the ways apart, and ways that differ blend well
     return recipes
 
 
-def _steps(family: Family, situation: Situation) -> Settings:
-    shape, subject = situation.shape, situation.subject
-    steps = {name: subject.get(name) for name in CARRIED_OVER if not family.reads_table}
-    if shape.characters and family.name in ("linear", "svm"):
-        steps["features.characters"] = True
-    if max(shape.categories, default=0) > MANY_LEVELS and family.name in SEE_ONLY_COMMON_LEVELS:
-        steps["features.target_encode"] = True
-    is_wide = shape.width * subject.get("features.keep") > WIDE and not shape.problem.image_shape and not shape.words
-    if is_wide and shape.rows > 3 * WIDE and family.name in ("kernel", "mlp"):
-        steps["features.pca"] = 0.95
-    return steps
+def _steps(family: Family, situation: Situation, shape: Shape) -> Settings:
+    steps = {name: situation.subject.get(name) for name in CARRIED_OVER if not family.reads_table}
+    is_wide = shape.width > WIDE and shape.rows > ROWS_PER_COLUMN * WIDE
+    called_for: Settings = {
+        "features.characters": bool(shape.characters),
+        "features.target_encode": max(shape.categories, default=0) > MANY_LEVELS,
+        "features.pca": PCA_VARIANCE if is_wide and not shape.problem.image_shape and not shape.words else 0.0,
+    }
+    return steps | {name: value for name, value in called_for.items() if value and name in family.helpful_steps}

@@ -10,12 +10,7 @@ class Capacity(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         knobs = situation.knobs("capacity")
         if not knobs:
-            return Decline("the model has no knob with the role capacity")
-        reason = (
-            "a larger model can fit more" if situation.gap == "bias" else "a smaller model has less room to overfit"
-        )
-        # The best lambda moves with the size, so it is freed too.
-        free = knobs | situation.knobs("lambda")
-        return situation.search(
-            reason, 0.07 if situation.named else 0.015, free, situation.steps_along(knobs, situation.direction)
-        )
+            return situation.no_knob("capacity")
+        reason = f"the model's size is tuned, trying {'larger' if situation.gap == 'bias' else 'smaller'} first"
+        free = knobs | situation.knobs("lambda")  # the best lambda moves with the size
+        return situation.search(reason, situation.prior, free, situation.steps_along(knobs, situation.direction))

@@ -2,29 +2,34 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Situation
 
+SHORTER = (0.2, 0.4, 0.6)  # shares of the range, for a model that cannot stop on validation rows
+AROUND_THE_STOP, BEFORE_THE_END = (1.2, 0.7, 2.0), (0.5, 0.25)  # times the present length
+GENTLER, ROOM_TO_STOP, MIN_ROUNDS = 0.3, 4, 300  # a slower rate, with so many times the rounds to stop within
+FEW_ROWS, WITH_FEW_ROWS = 2000, 3  # times the prior: the rows set aside to stop on are missed most in a small table
+
 
 class EarlyStopping(Remedy):
     name = "early_stopping"
     gaps = ("variance",)
 
     def propose(self, situation: Situation) -> Proposal | Decline:
-        subject, length_knob = situation.subject, situation.family.length_knob
-        counts = {name: knob for name, knob in situation.knobs("length").items() if not knob.inverse}
-        if not counts or subject.family in ("extra_trees", "kernel", "gaussian_process"):
+        subject, length_knob, lengths = situation.subject, situation.family.length_knob, situation.knobs("length")
+        counts = {name: knob for name, knob in lengths.items() if not knob.inverse}
+        if not counts or not situation.family.overfits_with_length:
             return Decline("the model does not train in rounds or epochs")
         if length_knob not in counts:
-            starts = [situation.turned(counts, -by) for by in (0.2, 0.4, 0.6)]
-            return situation.search("shorter training leaves less time to overfit", 0.015, counts, starts, brief=True)
+            starts = [situation.turned(counts, -by) for by in SHORTER]
+            reason = "shorter training leaves less time to overfit"
+            return situation.search(reason, situation.prior, counts, starts, brief=True)
         length = situation.length or subject.get(length_knob)
-        factors = (1.2, 0.7, 2.0) if subject.get("stop") else (0.5, 0.25)
+        factors = AROUND_THE_STOP if subject.get("stop") else BEFORE_THE_END
         fixed = [{"stop": False, length_knob: max(round(length * factor), 1)} for factor in factors]
         if subject.get("stop"):
+            promise = situation.prior * (WITH_FEW_ROWS if situation.shape.rows < FEW_ROWS else 1)
             return situation.compare(
-                "one stopping point for all folds frees the rows set aside to find it",
-                0.03 if situation.shape.rows < 2000 else 0.008,
-                fixed,
+                "one stopping point for all folds frees the rows set aside to find it", promise, fixed
             )
-        rates = {name: knob for name, knob in situation.knobs("length").items() if knob.inverse}
-        gentler = {"stop": True, length_knob: max(4 * length, 300)} | situation.turned(rates, 0.3)
-        reason, promise = "held rows can show where overfitting begins", 0.06 if situation.named else 0.003
-        return situation.compare(reason, promise, [{"stop": True}, gentler, *fixed])
+        rates = {name: knob for name, knob in lengths.items() if knob.inverse}
+        gentler = {"stop": True, length_knob: max(ROOM_TO_STOP * length, MIN_ROUNDS)} | situation.turned(rates, GENTLER)
+        reason = "stopping sooner, or where validation loss turns, may curb overfitting"
+        return situation.compare(reason, situation.prior, [{"stop": True}, gentler, *fixed])

@@ -10,12 +10,6 @@ class Lambda(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         knobs = situation.knobs("lambda")
         if not knobs:
-            return Decline("the model has no knob with the role lambda")
-        reason = (
-            "less regularisation fits the rows more closely"
-            if situation.gap == "bias"
-            else "more regularisation curbs overfitting"
-        )
-        return situation.search(
-            reason, 0.05 if situation.named else 0.01, knobs, situation.steps_along(knobs, -situation.direction)
-        )
+            return situation.no_knob("lambda")
+        reason = f"regularisation is tuned, trying {'less' if situation.gap == 'bias' else 'more'} first"
+        return situation.search(reason, situation.prior, knobs, situation.steps_along(knobs, -situation.direction))

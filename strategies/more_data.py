@@ -22,8 +22,6 @@ class MoreData(Remedy):
                 f"data.reserve holds no unused rows; about {round_up(count):,} more {kind} rows would double them"
             )
         batches = situation.plan.train_batches + tuple(batch.batch for batch in situation.reserve)
-        growth = rows / (sizes.dev if any(batch.like_deployment for batch in situation.reserve) else sizes.train)
-        # The user brought these rows for this, so they are tried early.
-        return Resplit(
-            f"the reserve holds {rows:,} unused rows", 0.3 + min(growth, 1), situation.plan.but(train_batches=batches)
-        )
+        plan = situation.plan.but(train_batches=batches)
+        # The user brought these rows for this, and every later trial gains from them, so they are tried at once.
+        return Resplit(f"the reserve holds {rows:,} unused rows", situation.prior, plan, at_once=True)

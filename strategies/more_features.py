@@ -2,7 +2,11 @@
 
 from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
 
-MIN_ROWS_TO_CROSS = 3000
+# Shares of the loss. The table of priors is learnt on tables of numbers and categories, so these stand apart.
+EDGES_PROMISE, CHARACTERS_PROMISE = 0.6, 0.15
+WHEN_UNSUITED = 0.25  # of the promise, for a family that such columns seldom help
+DERIVED, CROSSES, MIN_ROWS_TO_CROSS = (6, 20), 4, 3000
+CLUSTERS, OTHER_CLUSTERS = 12, (5, 30)
 
 
 class MoreFeatures(Remedy):
@@ -14,30 +18,34 @@ class MoreFeatures(Remedy):
             return situation.columns_are_fixed
         shape, subject = situation.shape, situation.subject
         if shape.problem.image_shape:
-            return situation.compare(
-                "edges say more about an image than its pixels do", 0.6, [{"features.gradients": True}]
-            )
+            reason = "edges say more about an image than its pixels do"
+            return situation.compare(reason, EDGES_PROMISE, [{"features.gradients": True}])
         if shape.characters and not subject.get("features.characters"):
-            promise = 0.15 if subject.family in ("linear", "svm") else 0.01
-            return situation.compare(
-                "runs of characters catch what whole words miss", promise, [{"features.characters": True}]
-            )
-        options: list[Settings] = []
-        if shape.numeric > 1:
-            options += [{"features.derived": 6}, {"features.derived": 20}]
-        if situation.rotation:
-            options.insert(1, situation.rotation)
-        if shape.repeated:
-            options.insert(1, {"features.target_encode": True})
-        if len(shape.repeated) > 1 and shape.rows > MIN_ROWS_TO_CROSS:
-            options.insert(1, {"features.crosses": 4})
-        if shape.numeric:
-            # Once clusters have helped, dev error picks their number.
-            options += [
-                {"features.clusters": count} for count in ((5, 30) if subject.get("features.clusters") else (12,))
-            ]
-        if not options:
+            promise = _for_the_family(situation, "features.characters", CHARACTERS_PROMISE)
+            reason = "character n-grams catch what whole words miss"
+            return situation.compare(reason, promise, [{"features.characters": True}])
+        if not (options := _options(situation)):
             return Decline("there is nothing to derive columns from")
         reason = "ratios, crosses, rotations, target means and cluster distances can show what single columns hide"
-        promise = 0.08 if subject.family in ("lightgbm", "extra_trees", "linear") else 0.02
-        return situation.compare(reason, promise, options)
+        return situation.compare(reason, _for_the_family(situation, "features.derived", situation.prior), options)
+
+
+def _for_the_family(situation: Situation, step: str, promise: float) -> float:
+    suits = step in situation.family.helpful_steps or situation.family.wraps_user_model
+    return promise if suits else WHEN_UNSUITED * promise
+
+
+def _options(situation: Situation) -> list[Settings]:
+    """The likeliest first."""
+    shape = situation.shape
+    derived: list[Settings] = [{"features.derived": count} for count in DERIVED if shape.numeric > 1]
+    options = derived[:1]
+    if len(shape.repeated) > 1 and shape.rows > MIN_ROWS_TO_CROSS:
+        options.append({"features.crosses": CROSSES})
+    if shape.repeated:
+        options.append({"features.target_encode": True})
+    if situation.rotation:
+        options.append(situation.rotation)
+    # Once clusters have helped, dev loss picks their number.
+    counts = OTHER_CLUSTERS if situation.subject.get("features.clusters") else (CLUSTERS,)
+    return [*options, *derived[1:], *({"features.clusters": count} for count in counts if shape.numeric)]

@@ -2,7 +2,8 @@
 
 from ngauto.remedy import Combine, Decline, Proposal, Remedy, Situation
 
-SKEWED = 0.3
+SKEWED = 0.3  # the rarer class's share, above which the usual threshold is about right for accuracy
+PROMISE = 0.2  # of the loss; the table of priors is learnt on metrics that read no labels
 
 
 class Threshold(Remedy):
@@ -18,7 +19,7 @@ class Threshold(Remedy):
             return Decline("the threshold is tuned, and is tuned again with each new model")
         if not metric.needs_threshold and metric.is_bounded and situation.shape.rarest > SKEWED:
             return Decline("the classes are not skewed, so tuning the threshold would only fit noise")
-        if situation.fits_since.get(self.name) == 0:
+        if situation.trials_since.get(self.name) == 0:
             return Decline("the usual threshold did best, and no model was fitted since")
         reason = f"the best threshold for {metric.name} need not be the usual one"
-        return Combine(reason, 0.2, lambda stored: stored.with_best_threshold(situation.champion))
+        return Combine(reason, PROMISE, lambda dev: dev.with_best_threshold(situation.champion))

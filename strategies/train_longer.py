@@ -1,8 +1,13 @@
-"""train_longer: more rounds or epochs, with the learning rate to match."""
+"""train_longer: more rounds or epochs, with the learning rate to match, and more of the rows if a sample was used."""
 
-from ngauto.remedy import Decline, Proposal, Remedy, Situation, span
+from ngauto.remedy import Decline, Knob, Proposal, Remedy, Settings, Situation, span
 
-UNHURRIED = 150  # rounds: a model that stops after far fewer took steps too large for its data
+LONGER, MUCH_LONGER, FAR_LONGER = 0.15, 0.35, 0.6  # shares of a knob's range
+STOPS_EARLY = 0.75  # of the rounds that it was allowed
+UNHURRIED = 150  # rounds: a model that stops after under half as many took steps too large for its data
+MIN_LENGTH = 10
+MIN_ROW_SHARE = 0.01
+WHEN_ONLY_AVERAGING = 0.2  # of the prior: more trees in a forest only steady its mean
 
 
 class TrainLonger(Remedy):
@@ -12,26 +17,28 @@ class TrainLonger(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         subject, knobs = situation.subject, situation.knobs("length")
         length_knob = situation.family.length_knob or ""
-        stops_early = subject.get("stop") and (situation.length or 0) < 0.75 * (subject.get(length_knob) or 0)
+        stops_early = subject.get("stop") and (situation.length or 0) < STOPS_EARLY * (subject.get(length_knob) or 0)
         if stops_early and list(knobs) == [length_knob]:
             knobs = {}
         if subject.get("rows.share") < 1:
-            knobs |= {"rows.share": span("length", min(subject.get("rows.share"), 0.01), 1.0)}
+            knobs |= {"rows.share": span("length", min(subject.get("rows.share"), MIN_ROW_SHARE), 1.0)}
         if not knobs:
-            return Decline(
-                "training already stops by itself"
-                if subject.get("stop")
-                else "the model has no knob with the role length"
-            )
+            return Decline("training already stops by itself") if subject.get("stop") else situation.no_knob("length")
         counts = {name: knob for name, knob in knobs.items() if not knob.inverse}
         rates = {name: knob for name, knob in knobs.items() if knob.inverse}
-        starts = [situation.turned(knobs, 0.15), situation.turned(knobs, 0.3)]
-        if not stops_early:  # it may simply have been cut short
-            longer = [situation.turned(counts, by) for by in (0.15, 0.35, 0.6)]
-            starts = [longer[1], longer[0], longer[0] | situation.turned(rates, -0.25), starts[0], longer[2]]
-        promise = 0.004 if subject.family in ("extra_trees", "kernel") else 0.1 if situation.named else 0.02
-        if stops_early and rates and (haste := UNHURRIED / max(situation.length or UNHURRIED, 10)) > 2:
-            gentler = {name: knob.at(knob.position(subject.get(name) / haste)) for name, knob in rates.items()}
-            starts.insert(0, gentler | {length_knob: max(subject.get(length_knob), 4 * UNHURRIED)})
-            promise = max(promise, 0.02 * haste)
-        return situation.search("longer, gentler training fits more closely", promise, knobs, starts, brief=True)
+        gentler = [situation.turned(knobs, by) for by in (LONGER, 2 * LONGER)]
+        starts = gentler if stops_early else _for_one_cut_short(situation, counts, rates, gentler[0])
+        promise = situation.prior * (1 if situation.family.overfits_with_length else WHEN_ONLY_AVERAGING)
+        haste = UNHURRIED / max(situation.length or UNHURRIED, MIN_LENGTH)
+        if stops_early and rates and haste > 2:
+            slowed = {name: knob.at(knob.position(subject.get(name) / haste)) for name, knob in rates.items()}
+            starts.insert(0, slowed | {length_knob: max(subject.get(length_knob), 4 * UNHURRIED)})
+            promise *= haste
+        return situation.search("the length and pace of training are tuned", promise, knobs, starts, brief=True)
+
+
+def _for_one_cut_short(
+    situation: Situation, counts: dict[str, Knob], rates: dict[str, Knob], gentler: Settings
+) -> list[Settings]:
+    longer, much_longer, far_longer = (situation.turned(counts, by) for by in (LONGER, MUCH_LONGER, FAR_LONGER))
+    return [much_longer, longer, longer | situation.turned(rates, -MUCH_LONGER), gentler, far_longer]

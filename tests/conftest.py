@@ -1,3 +1,5 @@
+import os
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -5,6 +7,10 @@ import pytest
 from support import Runner
 
 from ngauto.workers.local import LocalPool
+
+# Where the extra `pretrained` is installed, a test with a text column would otherwise download real encoders.
+if not os.environ.get("NGAUTO_TEST_PRETRAINED"):
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(tempfile.gettempdir(), "ngauto-tests-have-no-models")))
 
 
 @pytest.fixture(scope="session")

@@ -17,8 +17,7 @@ from ngauto.data.split import Split
 from ngauto.data.split_plan import SplitPlan
 from ngauto.recipe import Recipe
 from ngauto.record.folder import RunFolder
-from ngauto.session.probes import probe_if_due
-from ngauto.session.run import measure_start, open_session, opened_state, run_to_the_end
+from ngauto.session.run import diagnose_start, open_session, opened_state, run_to_the_end
 from ngauto.session.setup import prepare
 from ngauto.strategies import REMEDIES
 from ngauto.workers.tasks import FitTask, Job
@@ -63,8 +62,12 @@ def shifted(rows, seed=1):
     return classes(rows, seed=seed).assign(x0=lambda table: table.x0 + 1.5)
 
 
+def config_for(train, data=(), **sections):
+    return load_config({"data": {"train": train, "target": "y", **dict(data)}, **sections})
+
+
 def setup_for(train, data=(), **sections):
-    return prepare(load_config({"data": {"train": train, "target": "y", **dict(data)}, **sections}), REMEDIES)
+    return prepare(config_for(train, data, **sections), REMEDIES)
 
 
 class Bench:
@@ -106,9 +109,9 @@ class Runner:
     @contextmanager
     def state(self, train, *, trials=30, data=(), run=(), clock=time.monotonic, **sections):
         run = {"budget": "5m", "max_trials": trials, "output": self.output, **dict(run)}
-        setup = setup_for(train, data, run=run, **sections)
-        budget = start_clock(setup.config.run.budget, setup.config.run.max_trials, now=clock)
-        with opened_state(setup, RunFolder(self.output), self.pool, budget, lambda *_: None) as state:
+        config = config_for(train, data, run=run, **sections)
+        budget = start_clock(config.run.budget, config.run.max_trials, now=clock)
+        with opened_state(config, RunFolder(self.output), self.pool, budget, lambda *_: None) as state:
             yield state
 
     def run(self, train, **options):
@@ -121,8 +124,7 @@ class Runner:
     def diagnose(self, train, **options):
         with self.state(train, **options) as state:
             open_session(state)
-            measure_start(state)
-            probe_if_due(state, closing=True)
+            diagnose_start(state)
             return state.history
 
     @property

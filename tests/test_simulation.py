@@ -12,7 +12,7 @@ def simulation(monkeypatch, pool):
     monkeypatch.syspath_prepend(ROOT / "studies/benchmark")
     import simulate
 
-    monkeypatch.setattr("worlds._pool", lambda: pool)
+    monkeypatch.setattr("runs._pool", lambda: pool)
     monkeypatch.setattr(simulate, "LOOPS", {3000: 1})
     return simulate
 

@@ -16,6 +16,10 @@ from typing import ClassVar
 TRIAL_SHARE = 0.05  # of all workers' time, for all folds of a trial
 FIT_SHARE = 0.08  # of the wall time, however many workers there are
 
+# A long run is planned a stretch at a time, so that its first minute gains what a one-minute run does.
+FIRST_HORIZON, HORIZON_GROWTH = 60.0, 4
+MIN_HORIZON_TRIALS = 15  # of the starting model, that the first stretch holds
+
 # The default time limit of a fit. It is far past any honest misjudgement of the cost, yet a hang cannot eat the night.
 TIMEOUT_FACTOR, TIMEOUT_SLACK = 30, 10.0  # times the expected seconds, plus these seconds
 MIN_TIMEOUT_FACTOR, MIN_TIMEOUT = 4, 2.0
@@ -43,14 +47,18 @@ class Clock(ABC):
     def left(self) -> float:
         return self.budget - self.spent
 
-    def fit_allowance(self, workers: int, folds: int) -> float:
-        """The seconds that one fit should take."""
-        return self.budget * min(TRIAL_SHARE * workers / folds, FIT_SHARE)
+    def fit_allowance(self, workers: int, folds: int, horizon: float | None = None) -> float:
+        """The seconds that one fit should take, in a search that is planned for this long or else for the budget."""
+        return (horizon or self.budget) * min(TRIAL_SHARE * workers / folds, FIT_SHARE)
 
     def fit_timeout(self, expected: float) -> float:
         """The seconds after which a fit is taken to hang."""
         generous = min(TIMEOUT_FACTOR * expected + TIMEOUT_SLACK, MAX_TIMEOUT_SHARE * self.budget)
         return max(generous, MIN_TIMEOUT_FACTOR * expected, MIN_TIMEOUT)
+
+    @abstractmethod
+    def horizon(self, trial_seconds: float, effort: int) -> float:
+        """The seconds that rounds and fits are sized for. `effort` is how often every remedy has come to rest."""
 
     @abstractmethod
     def cost(self, *, measured: float, estimated: float) -> float:
@@ -69,6 +77,12 @@ class Clock(ABC):
 
 class WallClock(Clock):
     reproducible = False
+
+    def horizon(self, trial_seconds: float, effort: int) -> float:
+        # It grows in steps, so that the recipes which are sized by it stay the same for a while.
+        reached = max(self.spent, MIN_HORIZON_TRIALS * trial_seconds, FIRST_HORIZON) / FIRST_HORIZON
+        steps = max(math.ceil(math.log(reached, HORIZON_GROWTH)), effort)
+        return float(min(FIRST_HORIZON * HORIZON_GROWTH**steps, self.budget))
 
     def cost(self, *, measured: float, estimated: float) -> float:
         return measured
@@ -90,6 +104,9 @@ class TrialClock(Clock):
     max_trials: int
 
     reproducible = True
+
+    def horizon(self, trial_seconds: float, effort: int) -> float:
+        return self.budget
 
     def cost(self, *, measured: float, estimated: float) -> float:
         return estimated

@@ -1,20 +1,28 @@
-"""The time that is kept back for the end of a run: the final fit, the test score and the report."""
+"""The time that is kept back for the end of a run: the final fits, the test score and the report."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ngauto.budget.clock import Clock
 from ngauto.budget.costs import CostModel
+from ngauto.budget.final_fits import SHARE_FOR_MORE_ROWS, FinalFit, wall_seconds
 from ngauto.record.events import Trial
 
-# For the last analyses, the report and the interpreter's exit.
+# For the last analyses, the report without its charts, and the interpreter's exit.
 CLOSING_SECONDS = 0.55
 CLOSING_SHARE, MAX_CLOSING_SECONDS = 0.005, 30.0  # a longer run has a longer log, and a larger report
 CLOSING_SECONDS_PER_ROW = 1e-6
+AFTER_THE_FITS = 0.75  # of those seconds: the rest is spent while the workers still fit
+EXIT_SECONDS = 0.3  # after the charts
 
+CHART_SECONDS, MAX_CHARTS_SHARE = 2.0, 0.035  # a shorter run draws only what its spare time allows
 IMPORTANCE_SHARE, MAX_IMPORTANCE_SECONDS = 0.01, 10.0  # for permutation importance
+LATENCY_SHARE = 0.08  # under goal.max_latency, for trying smaller blends and for distilling
+
 MAX_ENDING_SHARE = 0.35  # of the budget: past this, fold models are delivered rather than the search cut further
-ENDING_MARGIN = 1.2  # the estimate of a final fit is about this uncertain
+ENDING_MARGIN = 1.15  # the estimate of a final fit is about this uncertain
+MIN_TEST_SHARE = 0.06  # of the rows: a second fit that adds fewer gains too little to keep time back for
 
 # A model that varies by its seed is delivered as the mean of a few, as far as fitting and predicting stay cheap.
 MAX_SEEDS = 4
@@ -31,47 +39,96 @@ class Ending:
     clock: Clock
     costs: CostModel
     refit: bool  # run.refit
-    rows: int  # of the whole dataset
+    has_latency_limit: bool
+
+    @property
+    def copies(self) -> int:
+        """The final fits of a member that time is kept for: one without the carved-out test rows, and one with."""
+        split = self.costs.split
+        return 2 if split.parts.test_is_carved and split.sizes.test > MIN_TEST_SHARE * split.sizes.everything else 1
 
     @property
     def closing_seconds(self) -> float:
         by_budget = min(CLOSING_SHARE * self.clock.budget, MAX_CLOSING_SECONDS)
-        return CLOSING_SECONDS + by_budget + CLOSING_SECONDS_PER_ROW * self.rows
+        by_rows = CLOSING_SECONDS_PER_ROW * len(self.costs.split.dataset.sample)
+        return CLOSING_SECONDS + by_budget + by_rows + self._chart_seconds
+
+    @property
+    def _chart_seconds(self) -> float:
+        return CHART_SECONDS if MAX_CHARTS_SHARE * self.clock.budget >= CHART_SECONDS else 0.0
+
+    @property
+    def has_time_for_charts(self) -> bool:
+        return self._chart_seconds > 0
+
+    @property
+    def seconds_for_charts(self) -> float:
+        return self.clock.left - EXIT_SECONDS
 
     @property
     def importance_seconds(self) -> float:
         return min(IMPORTANCE_SHARE * self.clock.budget, MAX_IMPORTANCE_SECONDS)
 
+    @property
+    def has_time_for_importance(self) -> bool:
+        return self.seconds_for_last_fits > self.importance_seconds
+
+    @property
+    def latency_seconds(self) -> float:
+        return LATENCY_SHARE * self.clock.budget if self.has_latency_limit else 0.0
+
+    @property
+    def seconds_for_last_fits(self) -> float:
+        """From now, for the fits whose models need only be stored."""
+        return self.clock.left - AFTER_THE_FITS * (self.closing_seconds - self._chart_seconds) - self._chart_seconds
+
+    def seconds_for_fits(self, members: Sequence[Trial]) -> float:
+        """From now, for the fits whose models must then predict the test rows."""
+        return self.seconds_for_last_fits - self._scoring(members) - self.latency_seconds
+
     def refit_load(self, trial: Trial) -> float:
-        """The share that this trial's final fit would take of all the time that there is for final fits."""
+        """The share that this trial's final fits would take of all the time that there is for such fits."""
         if not self.refit:
             return 0.0
         seconds = min(self.clock.left - self.closing_seconds, MAX_ENDING_SHARE * self.clock.budget)
         load = self.costs.refit(trial) / self.costs.workers / max(seconds, 1e-3)
         return self.clock.cost(measured=load, estimated=0.0)
 
-    def seeds(self, trial: Trial) -> int:
-        """How many final fits of this member are averaged."""
-        if not self.costs.families[trial.recipe.family].varies_by_seed:
+    def final_fit(self, trial: Trial) -> FinalFit:
+        return FinalFit(trial.recipe, self.costs.settled(trial), self._seeds(trial), self.costs.refit(trial))
+
+    def search_deadline(self, members: Sequence[Trial], could_blend: Sequence[Trial]) -> float:
+        """When the search must stop, to leave time for the champion or for a blend that may yet replace it.
+
+        `could_blend` is the best trial of each family, best first.
+        """
+        needed = self._seconds_for(members, on_all_rows=True)
+        if could_blend and len(members) < LIKELY_MEMBERS:
+            needed = max(needed, BLEND_CHANCE * self._seconds_for(could_blend[:LIKELY_MEMBERS], on_all_rows=False))
+        kept_back = min(needed, MAX_ENDING_SHARE * self.clock.budget) + self.latency_seconds + self.closing_seconds
+        return self.clock.budget - kept_back
+
+    def _seconds_for(self, members: Sequence[Trial], *, on_all_rows: bool) -> float:
+        """`on_all_rows` keeps time to fit on all of them what the search could afford only on a sample."""
+        fits, margin = [self.final_fit(trial) for trial in members if self.refit], ENDING_MARGIN
+        if on_all_rows and any(fit.is_sampled for fit in fits):
+            fits = [fit.on_more_rows(self.costs, math.inf) if fit.is_sampled else fit for fit in fits]
+            margin /= SHARE_FOR_MORE_ROWS
+        fitting = wall_seconds(fits, self.costs.workers, self.copies)
+        return margin * (fitting + (self._scoring(members) + self.importance_seconds) / self.costs.workers)
+
+    def _scoring(self, members: Sequence[Trial]) -> float:
+        """Seconds to predict the test rows."""
+        models = (self._seeds(trial) if self.refit else trial.fits for trial in members)
+        return self.costs.split.sizes.test * sum(
+            it.score_cost * count for it, count in zip(members, models, strict=True)
+        )
+
+    def _seeds(self, trial: Trial) -> int:
+        if not self.costs.families[trial.recipe.family].varies_by_seed or self.has_latency_limit:
             return 1
         once = self.clock.cost(measured=self.costs.refit(trial), estimated=self.costs.work(trial.recipe))
         minutes = min(max(self.clock.budget / 60, 1), MAX_SEEDS_MINUTES)
         by_fitting = SEEDS_SHARE * self.clock.budget / once
         by_predicting = SEEDS_SECONDS_PER_ROW * minutes / (trial.score_cost + 1e-12)
         return min(max(int(min(by_fitting, by_predicting)), 1), MAX_SEEDS)
-
-    def search_deadline(self, members: Sequence[Trial], start: Trial, could_blend: Sequence[Trial]) -> float:
-        """When the search must stop, to leave time for the champion or for a blend that may yet replace it.
-
-        `could_blend` is the best trial of each family, best first.
-        """
-        needed = self._seconds_for(members, start)
-        if could_blend and len(members) < LIKELY_MEMBERS:
-            needed = max(needed, BLEND_CHANCE * self._seconds_for(could_blend[:LIKELY_MEMBERS], start))
-        return self.clock.budget - min(needed, MAX_ENDING_SHARE * self.clock.budget) - self.closing_seconds
-
-    def _seconds_for(self, members: Sequence[Trial], start: Trial) -> float:
-        refits = [self.costs.refit(trial) if self.refit else 0.0 for trial in members]
-        refitting = sum(seconds * self.seeds(trial) for seconds, trial in zip(refits, members, strict=True))
-        scoring = self.costs.split.sizes.test * sum(trial.score_cost * trial.fits for trial in [*members, start])
-        return ENDING_MARGIN * max(*refits, (refitting + scoring + self.importance_seconds) / self.costs.workers)

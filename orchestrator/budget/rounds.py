@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ngauto.budget.clock import Clock
-from ngauto.budget.costs import CostModel, on_fewer_rows
+from ngauto.budget.costs import CostModel
 from ngauto.budget.ending import Ending
 from ngauto.recipe import Recipe
 
@@ -33,12 +33,23 @@ class RoundBudget:
     clock: Clock
     costs: CostModel
     ending: Ending
+    horizon: float  # the seconds that rounds and fits are sized for: the budget, or the first part of a long one
     search_deadline: float
     trials_left: int
     memory: float  # bytes that one fit may need
     lead: Recipe  # the champion's heaviest member
     blends: bool  # a blend may follow, and needs time and a trial kept for it
     backlog: Callable[[], float]  # seconds by which the trials in flight would hold a new one up
+    encoding: Callable[[Sequence[Recipe]], float]  # seconds for the pretrained vectors that these lack
+
+    @property
+    def looks_short(self) -> bool:
+        return self.horizon < self.clock.budget
+
+    @property
+    def seconds_left(self) -> float:
+        """For searching."""
+        return self.clock.cost(measured=self.deadline - self.clock.spent, estimated=self.clock.budget)
 
     @property
     def slack(self) -> float:
@@ -55,7 +66,7 @@ class RoundBudget:
 
     @property
     def fit_allowance(self) -> float:
-        return self.clock.fit_allowance(self.costs.workers, self.costs.split.plan.folds)
+        return self.clock.fit_allowance(self.costs.workers, self.costs.split.plan.folds, self.horizon)
 
     @property
     def is_slow(self) -> bool:
@@ -64,13 +75,12 @@ class RoundBudget:
 
     def sampled_to_fit(self, recipe: Recipe) -> Recipe:
         """The recipe on as many of the rows as time allows."""
-        seconds = SAMPLED_FIT_ALLOWANCES * self.fit_allowance
-        return on_fewer_rows(recipe, self.costs.families[recipe.family], self.costs.shape, seconds)
+        return self.costs.sampled(recipe, SAMPLED_FIT_ALLOWANCES * self.fit_allowance)
 
     def objection(self, recipe: Recipe, subject: Recipe) -> str | None:
         """Why this recipe is too large to try at all, if it is."""
         if (needed := self.costs.memory(recipe)) > self.memory:
-            return f"it would need {needed / 1e9:,.1f} GB, and run.memory leaves {self.memory / 1e9:,.1f} GB for a fit"
+            return f"it would need {needed / 1e9:,.1f} GB, over the {self.memory / 1e9:,.1f} GB of run.memory"
         longest = max(MAX_FIT_ALLOWANCES * self.fit_allowance, MAX_TIMES_SUBJECT * self.costs.fit(subject))
         if (seconds := self.costs.fit(recipe)) > longest:
             return f"one fit would take about {seconds:,.0f} s, too much of the budget"
@@ -83,18 +93,19 @@ class RoundBudget:
         """Whether there is time for its trial and, should it win, for its final fit."""
         refit = self.costs.fit(recipe) * self.costs.refit_scale(recipe) if self.ending.refit else 0.0
         kept_back = self.clock.budget - self.ending.closing_seconds - self.deadline
-        return self.allows(self.backlog() + TRIAL_MARGIN * self.costs.wall(recipe) + max(refit - kept_back, 0))
+        trial = self.encoding([recipe]) + TRIAL_MARGIN * self.costs.wall(recipe)
+        return self.allows(self.backlog() + trial + max(refit - kept_back, 0))
 
     def round_deadline(self, time_share: float, subject: Recipe) -> float:
         """When a study that starts now should stop asking for trials."""
         trials = MIN_SLOW_ROUND_TRIALS if self.is_slow else MIN_ROUND_TRIALS
-        return self.clock.soft_deadline(max(time_share * self.clock.budget, trials * self.costs.wall(subject)))
+        return self.clock.soft_deadline(max(time_share * self.horizon, trials * self.costs.wall(subject)))
 
     def price_study(self, time_share: float, trials: Sequence[Recipe]) -> tuple[float, bool]:
         """The seconds that a round of these trials would take, and whether there is time for one."""
-        longest = max(time_share * self.clock.budget, min(map(self.costs.wall, trials)))
+        longest = max(time_share * self.horizon, min(map(self.costs.wall, trials)))
         seconds = min(sum(map(self.costs.trial, trials)) / self.costs.workers, longest)
-        return self._overhead + seconds, any(map(self.allows_trial, trials))
+        return self._overhead + self.encoding(trials) + seconds, any(map(self.allows_trial, trials))
 
     def price_combination(self) -> tuple[float, bool]:
         in_time = self.trials_left > 0 and self.clock.spent < self.search_deadline + BLEND_SECONDS

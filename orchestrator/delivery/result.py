@@ -1,10 +1,12 @@
 """What a run gives back to Python."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ngauto.diagnosis.findings import Outlook
 from ngauto.diagnosis.gaps import GAPS
 from ngauto.record.audit import Audit
 from ngauto.record.events import Round, TestScore
@@ -33,7 +35,7 @@ class Result:
         finished = self.record.history.finished
         return finished.test if finished else None
 
-    @property
+    @cached_property
     def model(self) -> "Model":
         from ngauto.delivery.model import Model
 
@@ -41,10 +43,21 @@ class Result:
 
     @property
     def audit(self) -> "pd.DataFrame":
-        """A row for each round."""
+        """A row for each round, with its gaps read against the last reference level."""
         import pandas as pd
 
-        return pd.DataFrame(map(_audit_row, self.record.history.rounds), columns=AUDIT_COLUMNS)
+        return pd.DataFrame(map(_audit_row, self.record.rounds), columns=AUDIT_COLUMNS)
+
+    @property
+    def ledger(self) -> "pd.DataFrame":
+        """A row for each remedy: its gain on dev, that gain by gap, and its gain on the test rows."""
+        import pandas as pd
+
+        return pd.json_normalize([line.model_dump() for line in self.record.ledger], sep="_")
+
+    @property
+    def outlook(self) -> Outlook | None:
+        return self.record.outlook
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -59,11 +72,15 @@ class Result:
 
     @property
     def params(self) -> dict[str, Any]:
-        """The champion's recipe, flat."""
+        """The recipe of the delivered model, or of the champion while the run is going, flat. Weights add up to 1."""
         history = self.record.history
         flat: dict[str, Any] = {"metric": self.record.facts.metric, "outcome": self.outcome}
-        for place, member in enumerate(history.champion.members if history.began else (), start=1):
-            settings = {"family": member.recipe.family, "weight": member.weight} | member.recipe.settings
+        if ending := history.refitted or history.finished:
+            members = [(member.recipe, member.share) for member in ending.members]
+        else:
+            members = [(it, history.champion.share(it)) for it in history.champion.recipes] if history.began else []
+        for place, (recipe, share) in enumerate(sorted(members, key=lambda member: -member[1]), start=1):
+            settings = {"family": recipe.family, "weight": share} | recipe.settings
             flat |= {f"member{place}.{name}": value for name, value in settings.items()}
         return flat
 

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from ngauto.diagnosis.findings import Interval
 from ngauto.utils.frozen import Frozen
 
 GapName = Literal["bias", "variance", "mismatch", "dev_overfit"]
@@ -11,6 +12,8 @@ GAPS: tuple[GapName, ...] = ("bias", "variance", "mismatch", "dev_overfit")  # i
 ONE_POINT = 0.01
 UPPER_BOUND = "an upper bound, as no human level is given"
 TINY = 1e-100  # stands in for a threshold of 0
+ROUNDING = 1e-9  # a gap that equals its threshold must not open by a rounding error
+MAX_TIMES_THE_ROWS = 100  # for a gap that lies on its threshold, no number of rows would settle the verdict
 
 
 class Errors(Frozen):
@@ -21,6 +24,21 @@ class Errors(Frozen):
     train_dev: float | None = None
     dev: float | None = None
     test: float | None = None
+
+    @property
+    def held_out(self) -> float | None:
+        """On unseen rows of the training distribution."""
+        return self.dev if self.train_dev is None else self.train_dev
+
+
+class Reference(Interval):
+    """The top of the ladder, in the metric's own units: the human level, or the estimate that takes its place."""
+
+    source: Literal["given", "estimated"]
+
+    @classmethod
+    def given(cls, level: float) -> "Reference":
+        return cls(value=level, low=level, high=level, source="given")
 
 
 class Gap(Frozen):
@@ -34,13 +52,14 @@ class Gap(Frozen):
 
     @classmethod
     def measured(cls, value: float, low: float, high: float, threshold: float, rows: int = 0, note: str = "") -> "Gap":
-        verdict: Verdict = (
-            "open" if low > threshold * (1 + 1e-9) else "closed" if high <= threshold * (1 + 1e-9) else "unclear"
-        )
+        """`rows` are those that it was measured on, where more of them would narrow the interval."""
+        bar = threshold * (1 + ROUNDING)
+        verdict: Verdict = "open" if low > bar else "closed" if high <= bar else "unclear"
         needed = None
         if verdict == "unclear" and rows:
-            reach = value - low if value > threshold else high - value
-            needed = round_up(rows * min((reach / max(abs(value - threshold), TINY)) ** 2, 100))
+            towards_threshold = value - low if value > threshold else high - value
+            too_wide_by = towards_threshold / max(abs(value - threshold), TINY)
+            needed = round_up(rows * min(too_wide_by**2, MAX_TIMES_THE_ROWS))
         return cls(
             value=value, low=low, high=high, threshold=threshold, verdict=verdict, rows_to_tell=needed, note=note
         )
@@ -58,37 +77,43 @@ class Gap(Frozen):
 
 class Diagnosis(Frozen):
     dominant: GapName | None
+    reference: Reference | None = None  # None for bare numbers with no human level, and in such runs of format 1
     errors: Errors
     gaps: dict[GapName, Gap]
-    focus: GapName | None  # the gap to work first: the dominant one, or else the likeliest of the unclear
+    focus: GapName | None  # the gap to work first: the dominant one, or else the largest of the unclear
     reason: str
 
     @property
     def closed(self) -> bool:
         return all(gap.verdict in ("closed", "not_applicable") for gap in self.gaps.values())
 
+    @property
+    def is_estimated(self) -> bool:
+        """Whether bias and variance rest on an estimate, for want of a human level."""
+        return self.errors.human is None
 
-def conclude(errors: Errors, gaps: dict[GapName, Gap], probed: tuple[GapName, str] | None = None) -> Diagnosis:
-    """`probed` is the gap that the probes point to, and why. It counts only while no gap is open."""
 
-    def largest(verdict: Verdict) -> GapName | None:
-        names = [name for name in GAPS if gaps[name].verdict == verdict and gaps[name].value is not None]
-        top = max((gaps[name] for name in names), key=lambda gap: gap.excess, default=None)
-        within_noise = (
-            n for n in names if top and top.excess - gaps[n].excess <= math.hypot(top.noise, gaps[n].noise) + 1e-9
-        )
-        return next(within_noise, None)
-
-    if dominant := largest("open"):
+def conclude(errors: Errors, gaps: dict[GapName, Gap], reference: Reference | None = None) -> Diagnosis:
+    """Names the dominant gap, and the one to work first."""
+    dominant = _largest(gaps, "open")
+    focus = dominant or _largest(gaps, "unclear") or next((it for it in GAPS if gaps[it].verdict == "unclear"), None)
+    if dominant:
         size = f" at {gaps[dominant].excess:.1f} times its threshold" if gaps[dominant].threshold else ""
-        return Diagnosis(
-            dominant=dominant, errors=errors, gaps=gaps, focus=dominant, reason=f"{dominant} is open{size}"
-        )
-    focus = largest("unclear") or next((name for name in GAPS if gaps[name].verdict == "unclear"), None)
-    reason = f"no gap is shown to be open, and {focus} is the largest unclear one" if focus else "every gap is closed"
-    if probed and gaps[probed[0]].verdict == "unclear":
-        focus, reason = probed
-    return Diagnosis(dominant=None, errors=errors, gaps=gaps, focus=focus, reason=reason)
+        reason = f"{dominant} is open{size}"
+    elif focus:
+        reason = f"no gap is shown to be open, and {focus} is the largest unclear one"
+    else:
+        reason = "every gap is closed"
+    return Diagnosis(dominant=dominant, reference=reference, errors=errors, gaps=gaps, focus=focus, reason=reason)
+
+
+def _largest(gaps: dict[GapName, Gap], verdict: Verdict) -> GapName | None:
+    """The playbook's order breaks ties within noise."""
+    names = [name for name in GAPS if gaps[name].verdict == verdict and gaps[name].value is not None]
+    if not names:
+        return None
+    top = max((gaps[name] for name in names), key=lambda gap: gap.excess)
+    return next(it for it in names if top.excess - gaps[it].excess <= math.hypot(top.noise, gaps[it].noise) + ROUNDING)
 
 
 def diagnose_numbers(errors: Errors, threshold: float = ONE_POINT) -> Diagnosis:
@@ -98,17 +123,18 @@ def diagnose_numbers(errors: Errors, threshold: float = ONE_POINT) -> Diagnosis:
         if upper is None or lower is None:
             return Gap(threshold=threshold)
         value = round(lower - upper, 12)
-        return Gap.measured(value, min(value, 0) if bound else value, value, threshold, note=UPPER_BOUND * bound)
+        if bound:
+            return Gap.measured(value, min(value, 0), value, threshold, note=UPPER_BOUND)
+        return Gap.measured(value, value, value, threshold)
 
-    held = errors.dev if errors.train_dev is None else errors.train_dev
     floor = None if errors.train is None else max(errors.train, errors.human or 0)
     gaps: dict[GapName, Gap] = {
         "bias": between(errors.human or 0, errors.train, bound=errors.human is None),
-        "variance": between(floor, held, bound=errors.human is None),
+        "variance": between(floor, errors.held_out, bound=errors.human is None),
         "mismatch": between(errors.train_dev, errors.dev),
         "dev_overfit": between(errors.dev, errors.test),
     }
-    return conclude(errors, gaps)
+    return conclude(errors, gaps, None if errors.human is None else Reference.given(errors.human))
 
 
 def round_up(count: float) -> int:

@@ -5,99 +5,158 @@ from dataclasses import dataclass
 
 from ngauto.config import Thresholds
 from ngauto.data.split_plan import SplitSizes
-from ngauto.diagnosis.findings import Interval
-from ngauto.diagnosis.gaps import GAPS, ONE_POINT, UPPER_BOUND, Diagnosis, Errors, Gap, GapName, conclude
+from ngauto.diagnosis.findings import ZERO, Interval
+from ngauto.diagnosis.gaps import GAPS, ONE_POINT, Diagnosis, Errors, Gap, GapName, Reference, conclude
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate
+
+# Default thresholds. Two runs on one table differ by about 2% of the loss, so a smaller gap cannot be acted on.
+SHARE_OF_LOSS, SHARE_OF_HUMAN_LOSS = 0.02, 0.05
+SHARE_OF_RATE, SHARE_OF_HUMAN_RATE = 0.05, 0.5  # a count of misses is noisier than a smooth loss
+MIN_SHARE_OF_CONSTANT = 1e-4  # where a model is all but perfect
+
+# How a model extrapolates to deployment rows depends on the luck of its training rows, by about this share of the gap.
+MISMATCH_LUCK = 0.2
+
+
+@dataclass(frozen=True)
+class Level:
+    """The reference level as a loss: the human level, or the best model's held-out loss less a forecast gain."""
+
+    known: Estimate
+    forecast: Interval | None = None
+
+    @property
+    def value(self) -> float:
+        return self.known.value - (self.forecast or ZERO).value
+
+
+@dataclass(frozen=True)
+class TestRung:
+    loss: Estimate  # of the delivered model
+    champion_drop: Estimate  # test loss minus dev loss, of the champion's fold models
+    untuned_drop: Estimate  # the same for a model that no search has chosen
+
+    @property
+    def files_differ(self) -> bool:
+        """Whether the test rows are harder than dev for any model."""
+        return self.untuned_drop.for_the_recipe.interval()[0] > 0
 
 
 @dataclass(frozen=True)
 class Ladder:
     """Losses. A rung is None where it does not exist, and NaN where its rows cannot tell."""
 
-    human: float | None
+    level: Level
     train: Estimate
     train_dev: Estimate | None
     dev: Estimate
-    optimism: Interval  # how much choosing on dev has flattered dev
-    test: Estimate | None = None
-    best_known: Estimate | None = None  # another model's held-out loss, which the Bayes error cannot exceed
+    optimism: Interval  # how much choosing on dev has flattered dev, by resampling
+    test: TestRung | None = None
     unlabelled: bool = False  # deployment rows exist, but none has a label
-
-    @property
-    def held_out(self) -> Estimate:
-        return self.train_dev or self.dev
 
 
 def default_thresholds(
-    given: Thresholds, metric: Metric, human: float | None, first_dev: float, constant: float
+    given: Thresholds, metric: Metric, human: float | None, first_loss: float, constant: float
 ) -> dict[GapName, float]:
-    """Scaled by the human level where there is one, and else by the starting model's dev loss."""
-    scale = abs(first_dev) if metric.is_bounded else abs(constant - first_dev) / 2
-    usual = 0.05 * human if human and human > 0 else 0.02 * scale
+    """Scaled by the human level where there is one, and else by the best dev loss before any remedy."""
+    scale = loss_scale(metric, first_loss, constant)
     if metric.is_rate:
-        usual = min(ONE_POINT, max((human or 0) / 2, 0.05 * scale))
-    usual = float(f"{max(usual, 1e-4 * abs(constant)):.2g}") or 1e-12
+        usual = min(ONE_POINT, max(SHARE_OF_HUMAN_RATE * (human or 0), SHARE_OF_RATE * scale))
+    else:
+        usual = SHARE_OF_HUMAN_LOSS * human if human and human > 0 else SHARE_OF_LOSS * scale
+    usual = float(f"{max(usual, MIN_SHARE_OF_CONSTANT * abs(constant)):.2g}") or 1e-12
     return {name: usual if getattr(given, name) is None else getattr(given, name) for name in GAPS}
 
 
-def diagnose(
-    ladder: Ladder,
-    metric: Metric,
-    thresholds: dict[GapName, float],
-    sizes: SplitSizes,
-    probed: tuple[GapName, str] | None,
-) -> Diagnosis:
-    def gap(name: GapName, difference: Estimate, rows: int) -> Gap:
-        if math.isnan(difference.value):
-            return Gap(threshold=thresholds[name], verdict="unclear", note="its rows lack a class")
-        return Gap.measured(difference.value, *difference.for_the_recipe.interval(), thresholds[name], rows)
+def loss_scale(metric: Metric, loss: float, constant: float) -> float:
+    """What gains are measured as shares of. A scorer's zero means nothing, so its lead over a constant serves."""
+    return abs(loss) if metric.is_bounded else abs(constant - loss) / 2
 
-    def bounded(name: GapName, most: Estimate, least: Estimate | None) -> Gap:
-        upper = gap(name, most, 0)
-        if upper.value is None or upper.high is None:
-            return upper
-        low = min(max(least.interval()[0], 0.0) if least and math.isfinite(least.value) else 0.0, upper.value)
-        if name == "bias" and not metric.is_bounded:
-            return Gap(threshold=upper.threshold, verdict="unclear", note="the scorer's best value is unknown")
-        return Gap.measured(upper.value, low, upper.high, upper.threshold, note=UPPER_BOUND)
 
-    train, held, best = ladder.train, ladder.held_out, ladder.best_known
-    held_rows = sizes.train_dev or sizes.dev
-    gaps: dict[GapName, Gap] = {}
-    if ladder.human is None:
-        gaps["bias"] = bounded("bias", train, train - best if best else None)
-        gaps["variance"] = bounded("variance", held - train, held - _worse(train, best) if best else None)
-    else:
-        human = Estimate.exact(ladder.human)
-        gaps["bias"] = gap("bias", train - human, min(sizes.train, 5000))
-        gaps["variance"] = gap("variance", held - _worse(train, human), held_rows)
-    gaps["mismatch"] = Gap(threshold=thresholds["mismatch"])
-    if ladder.train_dev:
-        gaps["mismatch"] = gap("mismatch", ladder.dev - ladder.train_dev, sizes.dev)
-    elif ladder.unlabelled:
-        gaps["mismatch"] = gaps["mismatch"].but(verdict="unclear", note="no deployment row has a label")
-    if ladder.test:
-        gaps["dev_overfit"] = gap("dev_overfit", ladder.test - ladder.dev, sizes.test)
-    else:
-        value, low, high = ladder.optimism.value, ladder.optimism.low, ladder.optimism.high
-        gaps["dev_overfit"] = Gap.measured(
-            value, low, high, thresholds["dev_overfit"], sizes.dev, "estimated by resampling"
-        )
+def diagnose(ladder: Ladder, metric: Metric, thresholds: dict[GapName, float], sizes: SplitSizes) -> Diagnosis:
+    level, train, held_out = ladder.level, ladder.train, ladder.train_dev or ladder.dev
+    # An estimated level is most of the doubt in the two gaps under it, and more held-out rows would not settle that.
+    held_rows = 0 if level.forecast else sizes.train_dev or sizes.dev
+    gaps: dict[GapName, Gap] = {
+        "bias": _gap(_above(train, level), thresholds["bias"], held_rows),
+        "variance": _gap(_variance(train, held_out, level), thresholds["variance"], held_rows),
+        "mismatch": _mismatch(ladder, thresholds["mismatch"], sizes.dev),
+        "dev_overfit": _dev_overfit(ladder, thresholds["dev_overfit"], sizes),
+    }
 
     def shown(rung: Estimate | None) -> float | None:
         return metric.shown(rung.value) if rung and math.isfinite(rung.value) else None
 
+    reference = _reference(level, metric)
     errors = Errors(
-        human=None if ladder.human is None else round(metric.shown(ladder.human), 12),
+        human=reference.value if reference and reference.source == "given" else None,
         train=shown(train),
         train_dev=shown(ladder.train_dev),
         dev=shown(ladder.dev),
-        test=shown(ladder.test),
+        test=shown(ladder.test.loss if ladder.test else None),
     )
-    return conclude(errors, gaps, probed if ladder.human is None else None)
+    return conclude(errors, gaps, reference)
 
 
-def _worse(train: Estimate, floor: Estimate) -> Estimate:
-    """Fitting below the floor is no variance."""
-    return floor if floor.value > train.value else train
+def _gap(size: Interval, threshold: float, rows: int, note: str = "") -> Gap:
+    if math.isnan(size.value):
+        return Gap(threshold=threshold, verdict="unclear", note="its rows lack a class")
+    return Gap.measured(size.value, size.low, size.high, threshold, rows, note)
+
+
+def _measured(difference: Estimate, plus: Interval = ZERO) -> Interval:
+    """A difference of paired losses, plus an amount whose doubt is independent of theirs."""
+    low, high = difference.for_the_recipe.interval()
+    value = difference.value + plus.value
+    below = math.hypot(difference.value - low, plus.value - plus.low)
+    above = math.hypot(high - difference.value, plus.high - plus.value)
+    return Interval(value=value, low=value - below, high=value + above)
+
+
+def _above(rung: Estimate, level: Level) -> Interval:
+    return _measured(rung - level.known, level.forecast or ZERO)
+
+
+def _variance(train: Estimate, held_out: Estimate, level: Level) -> Interval:
+    """Held-out loss above both the train loss and the level: fitting below the level is no variance."""
+    over_level = _above(held_out, level)
+    if math.isnan(train.value):
+        return over_level
+    over_train = _measured(held_out - train)
+    smaller = min(over_level, over_train, key=lambda size: size.value)
+    return smaller.but(low=min(over_level.low, over_train.low)) if level.forecast else smaller
+
+
+def _mismatch(ladder: Ladder, threshold: float, dev_rows: int) -> Gap:
+    if ladder.train_dev:
+        difference = ladder.dev - ladder.train_dev
+        luck = MISMATCH_LUCK * abs(difference.value)
+        return _gap(_measured(difference, Interval(value=0.0, low=-luck, high=luck)), threshold, dev_rows)
+    if ladder.unlabelled:
+        return Gap(threshold=threshold, verdict="unclear", note="no deployment row has a label")
+    return Gap(threshold=threshold)
+
+
+def _dev_overfit(ladder: Ladder, threshold: float, sizes: SplitSizes) -> Gap:
+    """What an untuned model also loses from dev to test is not the search's doing."""
+    test = ladder.test
+    if test is None:
+        return _gap(ladder.optimism, threshold, sizes.dev, "estimated by resampling")
+    if test.files_differ:
+        note = "estimated by resampling, as the test rows are harder than dev for an untuned model too"
+        return _gap(ladder.optimism, threshold, sizes.dev, note)
+    excess = test.champion_drop - test.untuned_drop if test.untuned_drop.value > 0 else test.champion_drop
+    return _gap(_measured(excess), threshold, sizes.test)
+
+
+def _reference(level: Level, metric: Metric) -> Reference | None:
+    if level.forecast is None:
+        return Reference.given(round(metric.shown(level.value), 12))
+    if math.isnan(level.value):
+        return None
+    loss = _measured(
+        level.known, Interval(value=-level.forecast.value, low=-level.forecast.high, high=-level.forecast.low)
+    )
+    low, high = sorted(map(metric.shown, (max(loss.low, 0.0) if metric.is_bounded else loss.low, loss.high)))
+    return Reference(value=metric.shown(loss.value), low=low, high=high, source="estimated")

@@ -1,6 +1,6 @@
 """Cross-validation on one split of the rows. A single holdout is the case of one fold."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ngauto.budget.costs import CostModel
@@ -24,16 +24,11 @@ class CrossValidation:
         deadline: float,
         *,
         discard: Collection[Recipe] = (),
-        then: Callable[[], object] = bool,
     ) -> None:
-        """Cross-validates each recipe, with no pruning, until the deadline.
-
-        The fold models of those in `discard` are not kept. `then` is called whenever a trial has ended.
-        """
+        """Cross-validates each recipe, with no pruning, until the deadline. Those in `discard` keep no fold models."""
         waiting, runner = list(recipes), self.runner
         while (waiting and runner.clock.spent < deadline) or not runner.idle:
             while waiting and runner.has_room and runner.clock.spent < deadline:
                 recipe = waiting.pop(0)
                 runner.start(recipe, round_number, deadline, keep_models=recipe not in discard)
-            if runner.finished(deadline):
-                then()
+            runner.finished(deadline)

@@ -1,10 +1,11 @@
-"""What the fits of a trial's folds come to: its calibrated scores, its losses, and what it cost."""
+"""Aggregates a trial's per-fold results into out-of-fold scores, losses and costs."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from ngauto.budget.costs import CostModel
 from ngauto.data.split import Fold, Rung
 from ngauto.evaluation.out_of_fold import OutOfFoldPredictions
 from ngauto.metrics.calibration import calibrated, fit_calibration
+from ngauto.metrics.estimate import Estimate
 from ngauto.models.fitted import rows_used
 from ngauto.recipe import Recipe
 from ngauto.record.events import Calibration, Trial
 from ngauto.utils.arrays import Scores
 from ngauto.workers.tasks import FitResult
 
-CLEAR_MARGIN = 0.005  # of the loss, beyond one standard error
+MEGABYTE = 10**6  # sizes are recorded no finer, so that they cannot make two equal runs differ
 
 
 @dataclass(frozen=True)
@@ -31,22 +33,21 @@ class FoldResults:
 
     @cached_property
     def scores(self) -> Scores:
-        """NaN for the rows of other folds."""
+        """Calibrated, for every row of `Split.scored`. NaN for the rows of folds that have not run."""
         for_source, for_dev = self._calibrations
         first_dev = self.oof.split.slots["dev"].start
         return np.vstack([calibrated(self._raw[:first_dev], for_source), calibrated(self._raw[first_dev:], for_dev)])
 
-    def behind(self, rival: Trial) -> float | None:
-        """By how much these first folds trail the rival's on the same rows, if that is clear."""
+    def behind(self, rival: Trial) -> Estimate:
+        """This trial's dev loss minus the rival's, on the rows of the folds that have run."""
         oof, dev = self.oof, self.oof.split.slots["dev"]
         ours = self.scores[dev]
         theirs = np.where(np.isnan(ours), np.nan, oof.store.scores(rival)[dev])
-        our_loss, their_loss = (oof.measure(part, "dev", oof.own_threshold(part)) for part in (ours, theirs))
-        behind = our_loss - their_loss
-        return behind.value if behind.value > behind.error + CLEAR_MARGIN * abs(their_loss.value) else None
+        our_loss, their_loss = (oof.measure(scores, "dev", oof.own_threshold(scores)) for scores in (ours, theirs))
+        return our_loss - their_loss
 
     def findings(self) -> dict[str, Any]:
-        """The fields of a finished trial."""
+        """The fields of a finished `Trial` that say how good it is."""
         oof, slots = self.oof, self.oof.split.slots
         threshold = oof.own_threshold(self.scores[slots["dev"]])
         train, dev = (oof.measure(self.scores[slots[rung]], rung, threshold).value for rung in ("train", "dev"))
@@ -57,16 +58,19 @@ class FoldResults:
             "dev": oof.metric.shown(dev),
             "length": round(median(lengths)) if lengths else None,
             "calibration": self._calibrations[1],
-            "model_bytes": sum(len(result.model) for _, result in self.fits) // 10**6 * 10**6,
+            "model_bytes": sum(len(result.model) for _, result in self.fits) // MEGABYTE * MEGABYTE,
+            "digest": crc32(self._raw.astype(np.float32).tobytes()),
         }
 
     def costs_by(self, clock: Clock) -> dict[str, Any]:
+        """The fields of a `Trial` that say what it cost."""
         fitting = [result.fit_seconds for _, result in self.fits]
         scoring = sum(result.score_seconds for _, result in self.fits)
         rows = sum(len(fold.slots) for fold, _ in self.fits)
-        return {
-            "fits": len(self.fits),
-            "seconds": sum(fitting) + scoring,
+        costs = {"fits": len(self.fits), "seconds": sum(fitting) + scoring, "epochs": self.fits[0][1].epochs}
+        if any(result.pruned for _, result in self.fits):  # a fit that was cut short says nothing of a whole one
+            return costs
+        return costs | {
             "fit_cost": clock.cost(measured=max(fitting), estimated=self.costs.work(self.recipe)),
             "score_cost": clock.cost(measured=scoring / rows, estimated=0.0),
         }
@@ -77,7 +81,7 @@ class FoldResults:
         scores = np.full((len(split.scored), outputs), np.nan, dtype=np.float64 if outputs == 1 else np.float32)
         for fold, result in self.fits:
             scores[fold.slots] = result.scores
-            if self.recipe.get("rows.share") < 1:  # rows that it did not fit say nothing of train error
+            if self.recipe.get("rows.share") < 1:  # rows that it did not fit say nothing of train loss
                 train = fold.slots[fold.slots < split.slots["train"].stop]
                 scores[train[~np.isin(split.scored[train], rows_used(self.recipe, fold)[0])]] = np.nan
         return scores

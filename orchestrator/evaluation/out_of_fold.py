@@ -1,6 +1,10 @@
-"""What stored predictions say about any champion on one split. Nothing here fits a model."""
+"""The out-of-fold predictions of the trials on one split, and the loss that they give any champion.
+
+Nothing here fits a model.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,15 +17,24 @@ from ngauto.metrics.estimate import Estimate, Truth
 from ngauto.metrics.scores import from_probabilities
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Trial
-from ngauto.remedy import Predictions
+from ngauto.remedy import Bounds, Predictions
 from ngauto.utils.arrays import Array, Scores
 
 
+@dataclass
 class OutOfFoldPredictions:
-    def __init__(self, split: Split, metric: Metric, store: Store, trials: Mapping[str, Trial]) -> None:
-        self.split, self.metric, self.store, self.trials = split, metric, store, trials
-        self.version = split.plan.version
-        self._own: dict[str, Estimate] = {}
+    split: Split
+    version: str  # of the split
+    metric: Metric
+    bounds: Bounds  # that predictions of the target are clipped to
+    store: Store
+    trials: Mapping[str, Trial]  # of the whole run, by key
+    _dev_losses: dict[str, Estimate] = field(default_factory=dict)  # a cache, by trial key
+
+    @property
+    def held_out_rung(self) -> Rung:
+        """The unseen rows of the training distribution."""
+        return "train_dev" if self.split.parts.two_distributions else "dev"
 
     def find(self, recipe: Recipe) -> Trial | None:
         return self.trials.get(f"{self.version}-{recipe.key}")
@@ -29,16 +42,22 @@ class OutOfFoldPredictions:
     def trial(self, recipe: Recipe) -> Trial:
         return self.trials[f"{self.version}-{recipe.key}"]
 
-    def stored(self, rung: Rung = "dev", rows: Array | None = None) -> Predictions:
-        part, truth = self.split.slots[rung], self.split.truth(rung)
-        if rows is None:
-            return Predictions(truth, self.metric, lambda recipe: self.store.scores(self.trial(recipe))[part])
-        return Predictions(
-            truth.take(rows), self.metric, lambda recipe: self.store.scores(self.trial(recipe))[part][rows]
-        )
+    def has(self, recipe: Recipe) -> bool:
+        trial = self.find(recipe)
+        return trial is not None and self.store.has_scores(trial)
+
+    def predictions(self, rung: Rung = "dev", rows: Array | None = None) -> Predictions:
+        """For all the rows of a rung, or for some."""
+        slots, truth = self.split.slots[rung], self.split.truth(rung)
+
+        def scores_of(recipe: Recipe) -> Scores:
+            scores = self.store.scores(self.trial(recipe))[slots]
+            return scores if rows is None else scores[rows]
+
+        return Predictions(truth if rows is None else truth.take(rows), self.metric, scores_of, self.bounds)
 
     def estimate(self, champion: Champion, rung: Rung = "dev") -> Estimate:
-        return self.measure(self.stored(rung).scores(champion), rung, champion.threshold)
+        return self.measure(self.predictions(rung).scores(champion), rung, champion.threshold)
 
     def measure(self, scores: Scores, rung: Rung, threshold: float | None) -> Estimate:
         """Rows that were not scored, or for the train rung not fitted, are NaN and left out."""
@@ -48,23 +67,25 @@ class OutOfFoldPredictions:
         return self.metric.estimate(truth, scores, threshold) if len(truth) else Estimate.exact(np.nan)
 
     def own_threshold(self, dev_scores: Scores) -> float | None:
-        """Where the threshold decides everything, models are ranked at their best one."""
+        """Where the decision threshold decides everything, as for F1, models are ranked at their best one."""
         if not self.metric.needs_threshold or dev_scores.shape[1] > 1:
             return None
         known = ~np.isnan(dev_scores[:, 0])
         return self.metric.best_threshold(self.split.truth("dev").take(known), dev_scores[known])
 
+    def alone(self, recipe: Recipe) -> Champion:
+        """The recipe as a model of its own, at the threshold that it is ranked by."""
+        return Champion.of(recipe).but(threshold=self.own_threshold(self.predictions().scores_of(recipe)))
+
     def optimism(self, champion: Champion, searched: list[Trial], inherited: float) -> Interval:
-        """How much the choices made on these dev rows, and those carried over from earlier ones, flatter dev error."""
-        estimates = {}
-        for trial in filter(self.store.has_scores, searched):
-            if trial.key not in self._own:
-                scores = self.store.scores(trial)[self.split.slots["dev"]]
-                self._own[trial.key] = self.measure(scores, "dev", self.own_threshold(scores))
-            estimates[trial.key] = self._own[trial.key]
-        self._own = estimates
-        among, fitted = optimism(list(estimates.values())), champion.optimism + inherited
-        return Interval(value=among.value + fitted, low=among.low, high=among.high + 2 * fitted)
+        """How much the choices made on these dev rows, and those carried over from earlier ones, flatter dev loss."""
+        self._dev_losses = {
+            trial.key: self._dev_losses.get(trial.key) or self.estimate(self.alone(trial.recipe))
+            for trial in filter(self.store.has_scores, searched)
+        }
+        by_selection, by_fitting = optimism(list(self._dev_losses.values())), champion.optimism + inherited
+        # What fitting weights on dev adds is itself an estimate, and may be off by as much again.
+        return by_selection.but(value=by_selection.value + by_fitting, high=by_selection.high + 2 * by_fitting)
 
     def constant(self, truth: Truth) -> Scores:
         """The best guess that ignores the columns, from the training rows."""
@@ -72,7 +93,7 @@ class OutOfFoldPredictions:
         rows = self.split.folds()[0].train
         y, weight, classes = sample.y[rows], sample.weight[rows], len(self.split.dataset.target.classes)
         if classes:
-            shares = np.bincount(y, weight, classes) + 0.5
+            shares = np.bincount(y, weight, classes) + 0.5  # Jeffreys' prior, for a class that the fold lacks
             guess = from_probabilities(shares[None] / shares.sum())
         elif objective.kind in ("absolute", "quantile"):
             guess = np.quantile(y, [[objective.level]])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ngauto.budget.clock import Clock
@@ -34,7 +34,9 @@ class _Running:
     folds: list[Fold]
     limits: Limits
     deadline: float
+    prunable: bool = False
     prune: Prune | None = None
+    epoch_limits: tuple[float, ...] = ()  # for its first fold
     round_number: int = 0
     keep_models: bool = True
     futures: list["Future[Any]"] = field(default_factory=list)  # of the first folds
@@ -63,6 +65,7 @@ class TrialRunner:
     pool: Pool
     clock: Clock
     limits: Callable[[Recipe], Limits]
+    prepare: Callable[[Recipe, float], str | None]  # any one-off work before a recipe's fits; gives a failure's cause
     record: Callable[[Event], None]
     _running: list[_Running] = field(default_factory=list)
     _ahead: dict[str, _Running] = field(default_factory=dict)  # by recipe key: begun, but not yet asked for
@@ -98,18 +101,28 @@ class TrialRunner:
         return [trial.recipe for trial in self.oof.trials.values() if trial.round == round_number]
 
     def start(
-        self, recipe: Recipe, round_number: int, deadline: float, prune: Prune | None = None, keep_models: bool = True
+        self,
+        recipe: Recipe,
+        round_number: int,
+        deadline: float,
+        prune: Prune | None = None,
+        epoch_limits: tuple[float, ...] = (),
+        *,
+        keep_models: bool = True,
     ) -> None:
-        running, ahead = self._planned(recipe, deadline, prune), self._ahead.pop(recipe.key, None)
+        running, ahead = self._planned(recipe, deadline, prune is not None), self._ahead.pop(recipe.key, None)
         running.round_number, running.keep_models = round_number, keep_models
+        running.prune, running.epoch_limits = prune if running.prunable else None, epoch_limits
         running.futures = ahead.futures if ahead and ahead.intact else []
         self._running.append(running)
         if known := self._reusable(running):
             running.trial = known
+        elif cause := self.prepare(recipe, deadline):
+            self._end(running, status="failed", cause=cause)
         elif not running.futures or not running.prune:
             self._submit(running)
 
-    def run_ahead(self, recipe: Recipe, deadline: float, prune: Prune | None) -> bool:
+    def run_ahead(self, recipe: Recipe, deadline: float, *, prunable: bool) -> bool:
         """Fits one more fold of a trial that a later round is likely to ask for. Nothing is recorded until one does.
 
         False where no fold is left that the trial is sure to need.
@@ -118,8 +131,8 @@ class TrialRunner:
             return False
         if recipe.key not in self._ahead:
             self._ahead = dict(list(self._ahead.items())[-MAX_AHEAD * self.costs.workers :])
-        ahead = self._ahead.setdefault(recipe.key, self._planned(recipe, deadline, prune))
-        if more := len(ahead.futures) < (1 if ahead.prune else len(ahead.folds)):
+        ahead = self._ahead.setdefault(recipe.key, self._planned(recipe, deadline, prunable))
+        if more := len(ahead.futures) < (1 if ahead.prunable else len(ahead.folds)):
             self._submit(ahead, one_fold=True)
         return more
 
@@ -159,11 +172,11 @@ class TrialRunner:
         fits = (self.costs.fit(running.recipe) for running in trials for _ in running.pending)
         return sum(min(fit / seconds, 1) for fit in fits) >= self.costs.workers
 
-    def _planned(self, recipe: Recipe, deadline: float, prune: Prune | None) -> _Running:
+    def _planned(self, recipe: Recipe, deadline: float, prunable: bool) -> _Running:
         folds = self.oof.split.folds(adapted=recipe.adapted)
         # Pruning runs the first folds one after another, which would leave the workers of a large cluster idle.
         pruning_pays = self.costs.fit(recipe) > MIN_SECONDS_TO_PRUNE and self.costs.workers <= 2 * len(folds)
-        return _Running(recipe, folds, self.limits(recipe), deadline, prune if pruning_pays else None)
+        return _Running(recipe, folds, self.limits(recipe), deadline, prunable and pruning_pays)
 
     def _reusable(self, running: _Running) -> Trial | None:
         """The recorded trial of this recipe, if what is needed of it is still stored."""
@@ -183,6 +196,8 @@ class TrialRunner:
             as_deployment = (fold.slots >= split.slots["dev"].start) | (not split.parts.two_distributions)
             rows = split.scored[fold.slots]
             task = FitTask(running.recipe, fold, rows, as_deployment, seconds=seconds, keep_model=running.keep_models)
+            if fold is running.folds[0]:  # the curves that the limits come from are of first folds
+                task = replace(task, prune_above=running.epoch_limits)
             running.futures.append(self.pool.submit(task, running.limits))
 
     def _advance(self, running: _Running) -> None:
@@ -192,7 +207,9 @@ class TrialRunner:
             self._fail(running, failure)
         elif len(results) == len(running.futures):
             folds = FoldResults(self.oof, self.costs, running.recipe, list(zip(running.folds, results, strict=False)))
-            if len(results) == len(running.folds):
+            if any(result.pruned for result in results):
+                self._end(running, status="pruned", **folds.costs_by(self.clock))
+            elif len(results) == len(running.folds):
                 self._complete(running, folds)
             elif running.prune and (loss := running.prune(folds)) is not None:
                 self._end(running, status="pruned", loss=loss, **folds.costs_by(self.clock))

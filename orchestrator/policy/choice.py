@@ -1,23 +1,26 @@
-"""Which remedy to run next: a prior from the diagnosis, updated by what each has gained for its cost."""
+"""Chooses the next remedy, or stops the run.
+
+A candidate is ranked by expected gain for its cost. That gain starts at the prior for the diagnosis, and gives way to
+what the remedy has gained in this run. A remedy that failed rests until the champion improves.
+"""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ngauto.diagnosis.gaps import GAPS, Diagnosis, GapName
+from ngauto.diagnosis.gaps import Diagnosis
+from ngauto.policy.candidates import Candidate
 from ngauto.recipe import Recipe
 from ngauto.record.events import Chosen, Outcome, Round
 from ngauto.record.history import History
+from ngauto.record.ledger import contributions
 from ngauto.remedy import Combine, Proposal
 
 DOUBLINGS_TO_PLATEAU = 2
+MIN_PROGRESS = 0.001  # of the loss: a smaller gain is kept, but wakes no remedy and puts off no plateau
 TRIALS_TO_COMBINE_AGAIN = 8  # new predictions, that wake a combination which failed
-
-# How much a gap deserves work, where the focus deserves 1.
-ALSO_OPEN = 0.3
-UNCLEAR = 0.6
-UNCLEAR_BESIDE_AN_OPEN_GAP = 0.05
-CLOSED_WITH_NO_HUMAN_LEVEL = 0.4
+RUNNERS_UP = 3  # whose first trials idle workers may begin
 
 # What a remedy's own rounds say about its next.
 RECURS = 0.3  # the share of its last gain that comes again; each older gain counts half as much
@@ -25,19 +28,7 @@ MAX_THAT_RECURS = 0.05  # of the loss: a larger gain mended a fault, which is no
 FAILURE_COUNTS_AS = 2.5  # accepted rounds
 FADING = 1.3  # the promise is divided by the rounds to this power
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """A remedy's proposal for one member of the champion."""
-
-    remedy: str
-    gap: GapName
-    subject: Recipe
-    share: float  # the subject's, in the champion
-    proposal: Proposal
-    seconds: float  # that a round of it would take
-    in_time: bool
-    first: tuple[Recipe, ...] = ()  # the trials that it would begin with
+CLOSED = "every gap that applies is under its threshold"
 
 
 @dataclass(frozen=True)
@@ -54,108 +45,123 @@ class Stop:
     declined: dict[str, str]
 
 
-Rank = Callable[[Candidate, Diagnosis, History], float]
-
-
-def urgency(diagnosis: Diagnosis) -> dict[GapName, float]:
-    """How much each gap deserves work. Open gaps come before unclear ones."""
-    weights: dict[GapName, float] = {}
-    for name in GAPS:
-        gap = diagnosis.gaps[name]
-        if name == diagnosis.focus:
-            weights[name] = 1.0
-        elif gap.verdict == "open":
-            weights[name] = ALSO_OPEN
-        elif gap.verdict == "unclear":
-            weights[name] = UNCLEAR_BESIDE_AN_OPEN_GAP if diagnosis.dominant else UNCLEAR
-    if diagnosis.errors.human is None:
-        # With no human level, bias and variance can hardly be shown open however large they are. And a model that
-        # fits its rows exactly, or deployment rows that are easier, can make a gap look closed that remedies narrow.
-        for name in ("bias", "variance", "mismatch"):
-            least = UNCLEAR if diagnosis.gaps[name].verdict == "unclear" else CLOSED_WITH_NO_HUMAN_LEVEL
-            weights[name] = max(weights.get(name, 0.0), least)
-    if diagnosis.errors.train_dev is None:
-        weights.pop("mismatch", None)
-    return weights
-
-
-def gain_per_cost(offer: Candidate, diagnosis: Diagnosis, history: History) -> float:
-    """The promise fades with each round that the remedy has had, and what those rounds gained takes its place."""
-    past = [one for one in history.rounds if _same_arm(one, offer)]
-    gains = (min(relative_gain(one, history), MAX_THAT_RECURS) for one in reversed(past))
-    gained = RECURS * sum(gain * 0.5**age for age, gain in enumerate(gains))
-    # A failure says much about a search, and little about a combination, whose ingredients keep changing.
-    rounds = sum(1 if one.accepted or isinstance(offer.proposal, Combine) else FAILURE_COUNTS_AS for one in past)
-    expected = (offer.proposal.promise * math.sqrt(offer.share) + gained) / (1 + rounds) ** FADING
-    weight = urgency(diagnosis)[offer.gap]
-    if not history.rounds and diagnosis.dominant and offer.gap != diagnosis.dominant:
-        weight *= 1e-6  # the first round is the dominant gap's, if any remedy will take it
-    # The root, because a costlier round also searches more.
-    return float(weight * expected / math.sqrt(offer.seconds))
+Rank = Callable[[Candidate], float]
 
 
 def choose(
-    offers: Sequence[Candidate],
+    candidates: Sequence[Candidate],
     declined: dict[str, str],
     diagnosis: Diagnosis,
     history: History,
-    rank: Rank = gain_per_cost,
+    rank: Rank | None = None,
 ) -> Choice | Stop:
-    awake, effort = _awake([offer for offer in offers if offer.in_time], history)
-    if not awake and not all(offer.in_time for offer in offers):
+    if diagnosis.closed:
+        candidates = [it for it in candidates if diagnosis.is_estimated and _could_reveal_bias(it, diagnosis, history)]
+        if not candidates:
+            return Stop("closed", CLOSED, declined)
+    awake, effort = _awake([candidate for candidate in candidates if candidate.in_time], history)
+    if not awake and not all(candidate.in_time for candidate in candidates):
         return Stop("out_of_budget", "the budget has no room for another round", declined)
     if not awake:
-        why = "twice doubling the trials gained nothing" if offers else "no remedy has anything left to try"
+        why = "twice doubling the trials gained nothing" if candidates else "no remedy has anything left to try"
         return Stop("plateau", why, declined)
-    unfinished = history.unfinished and (history.unfinished.remedy, history.unfinished.subject)
-    best, *others = sorted(
-        awake, key=lambda offer: ((offer.remedy, offer.subject) != unfinished, -rank(offer, diagnosis, history))
-    )
-    state = diagnosis.gaps[best.gap].verdict.replace("closed", "in doubt with no human level")
-    aside = f"{best.gap} is {state}, and this promises most for its cost"
+    best, *others = _in_order(awake, diagnosis, history, rank or gain_per_cost(history))
     chosen = Chosen(
         number=len(history.rounds) + 1,
         gap=best.gap,
-        remedy=best.remedy,
+        remedy=best.remedy.name,
         subject=best.subject,
-        reason=f"{diagnosis.reason if best.gap == diagnosis.focus else aside}; {best.proposal.reason}",
+        reason=f"{_why_this_gap(best, diagnosis)}; {best.proposal.reason}",
         effort=effort,
         declined=declined,
     )
-    return Choice(chosen, best.proposal, tuple(recipe for offer in others[:3] for recipe in offer.first))
+    return Choice(chosen, best.proposal, tuple(recipe for other in others[:RUNNERS_UP] for recipe in other.first))
 
 
-def _awake(offers: list[Candidate], history: History) -> tuple[list[Candidate], int]:
-    """A remedy that failed rests until the champion changes, or until all wake with one more doubling of the trials."""
-    last_gain = max((one.number for one in history.rounds if one.accepted), default=0)
-    effort = history.rounds[-1].effort if history.rounds else 0
-    effort_at_gain = history.rounds[last_gain - 1].effort if last_gain else 0
-    failed = [one for one in history.rounds[last_gain:] if one.effort == effort]
-    lately = [
-        one
-        for one in failed
-        if sum(len(later.tried) for later in history.rounds[one.number :]) < TRIALS_TO_COMBINE_AGAIN
-    ]
-    awake = [
-        offer
-        for offer in offers
-        if not any(_same_arm(one, offer) for one in (lately if isinstance(offer.proposal, Combine) else failed))
-    ]
-    if not awake and effort - effort_at_gain < DOUBLINGS_TO_PLATEAU:
-        return offers, effort + 1
+def gain_per_cost(history: History) -> Rank:
+    earned = relative_gains(history)
+    inherited = history.planned.inherited.spent if history.planned and history.planned.inherited else {}
+
+    def rank(candidate: Candidate) -> float:
+        past = [one for one in history.rounds if _is_round_of(one, candidate)]
+        newest_first = (min(earned[one.number], MAX_THAT_RECURS) for one in reversed(past))
+        recurring = RECURS * sum(gain * 0.5**age for age, gain in enumerate(newest_first))
+        # A failure says much about a search, and little about a combination, whose ingredients keep changing.
+        failure = 1 if isinstance(candidate.proposal, Combine) else FAILURE_COUNTS_AS
+        rounds = sum(1 if earned[one.number] else failure for one in past) + inherited.get(candidate.remedy.name, 0)
+        # Roots: a small member of a blend can grow, and a costlier round also searches more.
+        promise = candidate.proposal.promise * math.sqrt(candidate.share)
+        return float((promise + recurring) / (1 + rounds) ** FADING / math.sqrt(candidate.seconds))
+
+    return rank
+
+
+def relative_gains(history: History) -> dict[int, float]:
+    """By round, the share of the loss that it is expected to have gained, itself or through a later blend."""
+    earned: dict[int, float] = defaultdict(float)
+    for past, makers in contributions(history):
+        for maker, share in makers:
+            earned[maker.number] += share * _relative_gain(past)
+    return earned
+
+
+def _relative_gain(past: Round) -> float:
+    return (past.expected_gain or 0.0) / past.loss_scale if past.accepted and past.loss_scale else 0.0
+
+
+def _in_order(awake: Sequence[Candidate], diagnosis: Diagnosis, history: History, rank: Rank) -> list[Candidate]:
+    """An interrupted round goes on first. The run's first round is the dominant gap's, if any remedy will take it."""
+    unfinished = history.unfinished and (history.unfinished.remedy, history.unfinished.subject)
+
+    def order(it: Candidate) -> tuple[bool, bool, bool, float]:
+        off_the_gap = not history.rounds and it.gap != (diagnosis.dominant or it.gap)
+        return (it.remedy.name, it.subject) != unfinished, not it.proposal.at_once, off_the_gap, -rank(it)
+
+    return sorted(awake, key=order)
+
+
+def _why_this_gap(candidate: Candidate, diagnosis: Diagnosis) -> str:
+    verdict = diagnosis.gaps[candidate.gap].verdict
+    if candidate.gap == diagnosis.focus:
+        return diagnosis.reason
+    if verdict == "closed":
+        return f"{candidate.gap} looks closed, but only against an estimated level"
+    return f"{candidate.gap} is {verdict}, and this promises most for its cost"
+
+
+def _could_reveal_bias(candidate: Candidate, diagnosis: Diagnosis, history: History) -> bool:
+    """An estimated level comes from the best model found. It is trusted once the remedies for bias find no better."""
+    if "bias" not in candidate.remedy.gaps and not isinstance(candidate.proposal, Combine):
+        return False
+    last = next((past for past in reversed(history.rounds) if past.remedy == candidate.remedy.name), None)
+    return last is None or (last.accepted and (last.expected_gain or 0.0) > diagnosis.gaps["bias"].threshold)
+
+
+def _awake(candidates: list[Candidate], history: History) -> tuple[list[Candidate], int]:
+    """Those that are not resting, and how often the trials of a round have been doubled.
+
+    When all rest, all wake with one more doubling.
+    """
+    rounds = history.rounds
+    progress = (one.number for one in rounds if _relative_gain(one) > MIN_PROGRESS or one.remeasured)
+    last_progress = max(progress, default=0)
+    effort = rounds[-1].effort if rounds else 0
+    effort_at_progress = rounds[last_progress - 1].effort if last_progress else 0
+    failed = [one for one in rounds[last_progress:] if one.effort == effort]
+
+    def rests(candidate: Candidate) -> bool:
+        own = [one for one in failed if _is_round_of(one, candidate)]
+        if own and isinstance(candidate.proposal, Combine):
+            return sum(len(later.tried) for later in rounds[own[-1].number :]) < TRIALS_TO_COMBINE_AGAIN
+        return bool(own)
+
+    awake = [candidate for candidate in candidates if not rests(candidate)]
+    if not awake and effort - effort_at_progress < DOUBLINGS_TO_PLATEAU:
+        return candidates, effort + 1
     return awake, effort
 
 
-def _same_arm(past: Round, offer: Candidate) -> bool:
-    return past.remedy == offer.remedy and (offer.share == 1 or past.subject.family == offer.subject.family)
-
-
-def relative_gain(past: Round, history: History) -> float:
-    """The round's own gain, and its part in the gain of the next blend."""
-    gain = (past.expected_gain or 0.0) * past.accepted
-    blend = next((later for later in history.rounds[past.number :] if later.remedy == "blend"), None)
-    if blend and blend.accepted and not past.accepted:
-        supplied = sum(blend.champion.share(it) for it in blend.champion.recipes if it in history.tried_in(past))
-        gain += (blend.expected_gain or 0.0) * min(3 * supplied, 1)
-    usual_loss = 20 * history.start.diagnosis.gaps["variance"].threshold  # a threshold is some 5% of the loss
-    return gain / usual_loss if usual_loss else float(gain > 0) / 100
+def _is_round_of(past: Round, candidate: Candidate) -> bool:
+    """In a blend, a remedy has a record of its own for each family."""
+    same_subject = candidate.share == 1 or past.subject.family == candidate.subject.family
+    return past.remedy == candidate.remedy.name and same_subject

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ngauto.data.layout import TEXT_PARTS
+from ngauto.data.derived import TEXT_PARTS
 from ngauto.data.rows import Rows
 from ngauto.pretrained import hub
 from ngauto.pretrained.cache import VectorCache

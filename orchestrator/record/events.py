@@ -6,24 +6,24 @@ from pydantic import Field
 
 from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, Shift
-from ngauto.diagnosis.findings import Interval, LearningCurve
+from ngauto.diagnosis.findings import Interval, LearningCurve, Outlook, RowsEffect
 from ngauto.diagnosis.gaps import Diagnosis, GapName
+from ngauto.diagnosis.progress import Effect
 from ngauto.knobs import Settings
 from ngauto.recipe import Champion, Recipe
 from ngauto.utils.frozen import Frozen
 
 FORMAT = 2
 Outcome = Literal["closed", "plateau", "needs_data", "out_of_budget"]
-Effect = Literal["fixed", "narrowed", "helped_elsewhere", "not_proven", "none"]
 Calibration = tuple[float, float]
 
 
 class Event(Frozen):
-    at: float = 0.0  # seconds of the budget spent, over all sittings
+    at: float = 0.0  # seconds of the budget spent, over all sessions
 
 
 class Opened(Event):
-    """A sitting began: the first, or a resume."""
+    """A session began: the first, or a resume."""
 
     event: Literal["opened"] = "opened"
     format: int = FORMAT
@@ -39,13 +39,29 @@ class Opened(Event):
     columns: dict[str, str]  # the type of each column that is learnt from
     notes: tuple[str, ...]
     leaky_columns: tuple[str, ...]  # columns that alone all but tell the target
+    model_name: str | None = None  # of the user's own model, such as "XGBClassifier"
+
+    @property
+    def sign(self) -> int:
+        """Turns a difference of scores into one of losses."""
+        return -1 if self.higher_is_better else 1
+
+
+class Inherited(Frozen):
+    """What `run.start_from` takes over from the earlier run."""
+
+    champion: Champion
+    tried: tuple[str, ...]  # the keys of all recipes that it tried
+    spent: dict[str, int]  # for each remedy, its rounds
 
 
 class Planned(Event):
     event: Literal["planned"] = "planned"
     plan: SplitPlan
+    version: str  # of the split
     sizes: SplitSizes
     start: Recipe
+    inherited: Inherited | None = None
     fit_seconds: float  # expected of the starting model
     one_at_a_time: bool  # as on a GPU
     description: str
@@ -67,6 +83,8 @@ class Trial(Event):
     length: int | None = None
     calibration: Calibration | None = None
     model_bytes: int = 0
+    digest: int | None = None  # of its predictions: trials that share one are the same model
+    epochs: tuple[tuple[float | None, float | None], ...] = ()  # of its first fold: train and dev loss, as reported
     cause: str | None = None  # of a failure
 
     @property
@@ -81,16 +99,19 @@ class Began(Event):
     champion: Champion
     diagnosis: Diagnosis
     constant: float  # the dev loss of predicting the same for every row
+    best: float | None = None  # the lowest dev loss of any model so far, by which the thresholds are scaled
     shift: Shift | None
 
 
 class Probed(Event):
+    """A recipe was fitted on fewer rows, to see what more would gain."""
+
     event: Literal["probed"] = "probed"
     recipe: Recipe
     version: str
     curve: LearningCurve | None
-    points_to: tuple[GapName, str] | None
-    diagnosis: Diagnosis
+    effect: RowsEffect | None = None
+    diagnosis: Diagnosis | None = None  # None before the first diagnosis, which needs this probe
 
 
 class Reserved(Event):
@@ -132,11 +153,13 @@ class Round(Event):
     seconds: float
     gain: Interval | None  # measured on dev against the champion, in the metric's units; positive is better
     expected_gain: float | None  # on fresh rows, allowing for the winner's having been selected
+    loss_scale: float  # what a gain is a share of: the dev loss before the round, where that has a true zero
     remeasured: float = 0.0  # the move in dev error that came only from a new split
     before: Diagnosis
     after: Diagnosis
     champion: Champion
     plan: SplitPlan
+    version: str  # of the split
     sizes: SplitSizes
     inherited_optimism: float = 0.0  # from choices made on earlier splits
 
@@ -149,9 +172,11 @@ class Need(Frozen):
 
 class TestScore(Interval):
     rows: int
+    # The latter is a model that was made exactly as the delivered one was, but without the test rows.
     scored: Literal["delivered model", "recipe before its refit"]
     start: Interval  # the starting model on the same rows
     gain: Interval  # over the starting model, paired; positive is better
+    gains: dict[str, Interval] = Field(default_factory=dict)  # that gain, by the line of the ledger that earned it
     beats_constant: bool
     classes: tuple[ClassScore, ...] = ()
 
@@ -161,7 +186,8 @@ class Delivered(Frozen):
 
     recipe: Recipe
     share: float
-    refitted: bool
+    refitted: bool  # otherwise it is the mean of its fold models
+    rows: int | None = None  # that each of its fits learnt from
 
 
 class Finished(Event):
@@ -172,17 +198,36 @@ class Finished(Event):
     diagnosis: Diagnosis  # with the test rung
     test: TestScore | None  # None where there are no test rows
     need: Need | None
+    outlook: Outlook | None = None
     members: tuple[Delivered, ...]
     refit_seconds: float  # that workers spent
     threshold: float | None  # the probability above which a row is positive, where that is not one half
     paste: Settings | None  # for the user's own estimator: the parameters that changed
+    steps: Settings = Field(default_factory=dict)  # what ngauto does around it, which no parameter can paste
     plain_file: str | None  # the user's fitted estimator, which loads without ngauto
     monotone_verified: tuple[str, ...]
     errors: ErrorAnalysis | None
     importance: dict[str, float]  # for the heaviest member: each column's share of the loss that shuffling adds
+    row_seconds: float | None = None  # to predict one row; measured under goal.max_latency
     advice: tuple[str, ...]
 
 
+class Refitted(Event):
+    """`refit` fitted the run's recipe on new data. Its folder has the run's log, and then this."""
+
+    event: Literal["refitted"] = "refitted"
+    format: int = FORMAT
+    when: str
+    metric: str
+    rows: int  # that the new model learnt from; of a blend, the most that any member did
+    labelled_rows: int  # that there were
+    new_rows: int  # that the model it replaces had not seen
+    previous_on_new_rows: Interval | None  # that model's score on them
+    meets_requirement: bool  # goal.require, against that score
+    members: tuple[Delivered, ...]
+
+
 AnyEvent = Annotated[
-    Opened | Planned | Trial | Began | Probed | Reserved | Chosen | Round | Finished, Field(discriminator="event")
+    Opened | Planned | Trial | Began | Probed | Reserved | Chosen | Round | Finished | Refitted,
+    Field(discriminator="event"),
 ]

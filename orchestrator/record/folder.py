@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
@@ -24,6 +25,10 @@ class RunFolder:
         self.log = self.path / "audit.jsonl"
         self.journal = self.path / "optuna.journal"
         self.report = self.path / "report.html"
+        self.test_predictions = self.path / "test_predictions"
+        self.vectors = self.path / "vectors"
+        self.chosen_by = self.path / "chosen_by.npy"
+        self.unsealable = self.path / "inherited_rows.npy"
         self.scratch = self.path / "scratch"
         self._lock = self.path / "ngauto.lock"
 
@@ -127,3 +132,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def replace_file(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def save_array(path: Path, array: Any) -> None:
+    import numpy as np  # `audit` and `report` start quickly by importing no NumPy
+
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.save(file, array)

@@ -8,7 +8,19 @@ from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.diagnosis.findings import LearningCurve
 from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.recipe import Champion, Recipe
-from ngauto.record.events import Began, Chosen, Event, Finished, Opened, Planned, Probed, Reserved, Round, Trial
+from ngauto.record.events import (
+    Began,
+    Chosen,
+    Event,
+    Finished,
+    Opened,
+    Planned,
+    Probed,
+    Refitted,
+    Reserved,
+    Round,
+    Trial,
+)
 
 
 @dataclass
@@ -23,6 +35,7 @@ class History:
     rounds: list[Round] = field(default_factory=list)
     endings: list[Finished] = field(default_factory=list)
     finished: Finished | None = None  # None again once the run is continued
+    refitted: Refitted | None = None
     spent: float = 0.0
     _diagnosis: Diagnosis | None = None
 
@@ -40,7 +53,7 @@ class History:
                 self.began, self._diagnosis = event, event.diagnosis
             case Probed():
                 self.probes.append(event)
-                self._diagnosis = event.diagnosis
+                self._diagnosis = event.diagnosis or self._diagnosis
             case Reserved():
                 self.reserve.append(event)
             case Chosen():
@@ -51,6 +64,8 @@ class History:
             case Finished():
                 self.finished = event
                 self.endings.append(event)
+            case Refitted():
+                self.refitted = event
 
     @property
     def start(self) -> Began:
@@ -76,6 +91,11 @@ class History:
         return self._split.plan
 
     @property
+    def version(self) -> str:
+        """Of the split in use. Predictions are compared only within a version."""
+        return self._split.version
+
+    @property
     def sizes(self) -> SplitSizes:
         return self._split.sizes
 
@@ -92,13 +112,33 @@ class History:
         return self.rounds[-1].inherited_optimism if self.rounds else 0.0
 
     @property
-    def start_trial(self) -> Trial:
+    def champions(self) -> list[tuple[Champion, list[Trial]]]:
+        """The starting model and each accepted round's champion, with the trials of its members."""
         assert self.planned is not None
-        return self.trials[f"{self.planned.plan.version}-{self.start.champion.lead.key}"]
+        steps = [(self.start.champion, self.planned.version)]
+        steps += [(past.champion, past.version) for past in self.rounds if past.accepted]
+        return [(it, [self.trials[f"{version}-{recipe.key}"] for recipe in it.recipes]) for it, version in steps]
 
     @property
     def trials_used(self) -> int:
         return sum(past.trials for past in self.rounds)
+
+    def version_of(self, plan: SplitPlan) -> str:
+        """As it was recorded, where this split has been used: format 1 named its splits in another way."""
+        used = (it.version for it in (self.planned, *self.rounds) if it and it.plan == plan)
+        return next(used, plan.version)
+
+    @property
+    def inherited_recipes(self) -> tuple[str, ...]:
+        """The keys of the recipes that were tried by the run that this one starts from."""
+        return self.planned.inherited.tried if self.planned and self.planned.inherited else ()
+
+    @property
+    def tried(self) -> frozenset[str]:
+        """The keys of the recipes that have competed, on any split."""
+        recipes = [*self.start.champion.recipes, *self.champion.recipes]
+        recipes += [recipe for past in self.rounds for recipe in self.tried_in(past)]
+        return frozenset({*self.inherited_recipes, *(recipe.key for recipe in recipes)})
 
     def tried_in(self, past: Round) -> list[Recipe]:
         return [self.trials[key].recipe for key in past.tried]
@@ -111,7 +151,7 @@ class History:
 
     def settled_trials(self) -> list[Trial]:
         """On the current split, without those of an unfinished round: a resumed round starts from what it first did."""
-        version, rounds = self.plan.version, len(self.rounds)
+        version, rounds = self.version, len(self.rounds)
         return [trial for trial in self.trials.values() if trial.version == version and trial.round <= rounds]
 
 

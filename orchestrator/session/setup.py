@@ -1,35 +1,51 @@
 """A config made ready to run: its data read, its names resolved, and all of it checked before any training."""
 
-import json
-import os
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from hashlib import sha256
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-import psutil
 import pyarrow
 
-from ngauto.config import METRIC_KEYS, Config
+from ngauto.budget.memory import default_memory
+from ngauto.config import Config
 from ngauto.data import leaks
 from ngauto.data.dataset import Dataset, load_dataset
 from ngauto.data.holdout import Holdout, hold_out
 from ngauto.data.layout import Layout
-from ngauto.data.split import truth_of
 from ngauto.data.usable import Wants
+from ngauto.delivery.manifest import Manifest
 from ngauto.diagnosis.gaps import GapName
 from ngauto.diagnosis.ladder import default_thresholds
 from ngauto.errors import InputError, did_you_mean
-from ngauto.features.target_encoding import repeated_columns
-from ngauto.metrics import metric_for, scorer_metric
+from ngauto.features.steps import checked_steps
 from ngauto.metrics.base import Metric
 from ngauto.models import FAMILIES
-from ngauto.models.base import Family, Problem, Shape
-from ngauto.models.user.estimator import Estimator
-from ngauto.remedy import Remedy
+from ngauto.models.base import Family, Shape
+from ngauto.models.user.family import UserModel
+from ngauto.pretrained.encoding import Encoding
+from ngauto.recipe import is_step
+from ngauto.record.events import Inherited
+from ngauto.remedy import Bounds, Remedy
 from ngauto.session.plug_ins import check_params, chosen_remedies, named_family, with_own_knobs
-from ngauto.utils import usercode
+from ngauto.session.scoring import checked_metric, reads_rows
+from ngauto.session.shape import shape_of, target_bounds
+from ngauto.session.start_from import Earlier
+from ngauto.utils.arrays import NO_ROWS, Array
+
+# The check for columns that give the target away needs only a sample: this many rows, and fewer of a wide table.
+LEAK_ROWS, MIN_LEAK_ROWS, LEAK_CELLS = 2000, 300, 600_000
+# These steps leave each row's columns as they are, so a monotone model stays monotone under them.
+MONOTONE_STEPS = ("rows.", "target.", "augment.", "adapt.weight")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What an earlier session of the same run has fixed."""
+
+    manifest: Manifest
+    format_1: bool
+    unsealable: Array | None  # see `Setup`
 
 
 @dataclass(frozen=True)
@@ -42,10 +58,13 @@ class Setup:
     families: dict[str, Family]
     named: Family | None  # the user's choice of starting model
     remedies: list[Remedy]
-    memory: float
+    memory: float  # bytes, for all workers together
+    inherited: Inherited | None = None
+    unsealable: Array | None = None  # hashes of the rows that run.start_from's run made choices by
 
     @property
     def human(self) -> float | None:
+        """The human level as a loss."""
         level = self.config.goal.human_level
         return None if level is None else self.metric.shown(level)
 
@@ -57,149 +76,112 @@ class Setup:
     def may_blend(self) -> bool:
         return self.may_replace and not self.config.model.single
 
-    def thresholds(self, first_dev: float, constant: float) -> dict[GapName, float]:
-        return default_thresholds(self.config.goal.thresholds, self.metric, self.human, first_dev, constant)
+    @cached_property
+    def candidate_families(self) -> dict[str, Family]:
+        """Those that may be delivered."""
+        if self.named and not self.may_replace:
+            return {self.named.name: self.named}
+        return {name: it for name, it in self.families.items() if name in (self.config.model.families or self.families)}
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """A user's own model is delivered as it predicts."""
+        if self.dataset.target.classes or (isinstance(self.named, UserModel) and not self.may_replace):
+            return None, None
+        return target_bounds(self.dataset.sample.y[np.concatenate([self.parts.source, self.parts.dev])])
+
+    def thresholds(self, first_loss: float, constant: float) -> dict[GapName, float]:
+        return default_thresholds(self.config.goal.thresholds, self.metric, self.human, first_loss, constant)
+
+    def encoding(self, *, counted: bool) -> Encoding:
+        deployment = self.parts.dev if self.parts.two_distributions else NO_ROWS
+        return Encoding(self.dataset.sample.rows, deployment, self.config.model.encoders, counted, self.config.base)
 
     def leaky_columns(self) -> tuple[str, ...]:
-        sample, source = self.dataset.sample, np.random.default_rng(0).permutation(self.parts.source)[:2000]
+        sample, source = self.dataset.sample, np.random.default_rng(0).permutation(self.parts.source)[:LEAK_ROWS]
         distinct = source[np.sort(np.unique(sample.unit[source], return_index=True)[1])]
-        found = leaks.leaky_columns(
-            sample.take(distinct[: max(600_000 // max(self.shape.columns, 1), 300)]), bool(self.shape.problem.classes)
-        )
+        count = max(LEAK_CELLS // max(self.shape.columns, 1), MIN_LEAK_ROWS)
+        found = leaks.leaky_columns(sample.take(distinct[:count]), bool(self.shape.problem.classes))
         sources = self.dataset.layout.sources
         return tuple(dict.fromkeys(sources[column] for column in found))
 
-    def identity(self) -> dict[str, str]:
-        """What a resumed run must have in common with its earlier sittings, by the key that sets it."""
-        config, data = self.config, self.config.data
-        same = {
-            f"data.{key}": getattr(data, key)
-            for key in ("group", "time", "wait", "weight", "image_shape", "split", "same_distribution")
-        }
-        same |= {"data.target": self.dataset.target.name, "data.task": self.dataset.target.task}
-        same |= {"data.positive": self.dataset.target.classes, "data.ignore or data.types": self.dataset.layout.inputs}
-        same |= {f"data.{key}": self.dataset.hashes.get(key) for key in ("train", "dev", "test", "unlabelled")}
-        same |= {f"goal.{key}": getattr(config.goal, key) for key in METRIC_KEYS}
-        same |= {"goal.metric": (self.metric.name, _code(config.goal.metric, config)), "run.seed": config.run.seed}
-        same |= {f"model.{key}": (value, _code(value, config)) for key, value in config.model}
-        if isinstance(self.named, Estimator):
-            same["model.estimator"] = (same["model.estimator"], self.named.signature)
-        return {key: sha256(_plain(value).encode()).hexdigest()[:16] for key, value in same.items()}
 
-
-def prepare(config: Config, built_in: dict[str, Remedy], like: Layout | None = None) -> Setup:
-    remedies, named = chosen_remedies(config, built_in), named_family(config)
-    wants = Wants(bool(named and named.reads_table), named.words if isinstance(named, Estimator) else frozenset(), like)
-    dataset = (
-        _dataset_for(named, config, wants)
-        if isinstance(named, Estimator)
-        else load_dataset(config.data, config.base, wants)
-    )
+def prepare(
+    config: Config, built_in: Mapping[str, Remedy], *, stored: Stored | None = None, like: Layout | None = None
+) -> Setup:
+    """`stored` is for a resumed run, and `like` is the layout of a model that is to be refitted."""
+    remedies = chosen_remedies(config, dict(built_in))
+    named = named_family(config, format_1=bool(stored and stored.format_1))
+    for name in set(config.model.families or ()) - set(FAMILIES):
+        raise InputError(f"model.families: there is no family {name!r}. {did_you_mean(name, FAMILIES)}")
+    earlier = Earlier.read(config) if config.run.start_from and not stored else None
+    dataset = _dataset(config, named, stored, like)
     pyarrow.default_memory_pool().release_unused()  # what reading needed would otherwise be held all night
-    parts = hold_out(dataset, config.data, config.run.seed)
-    metric = _metric(config, dataset, parts)
-    shape = _shape(config, dataset, parts, metric)
-    start = named or FAMILIES["lightgbm"]
-    if (why := start.unsuitable(shape)) is not None:
-        raise InputError(f"model: {start.name} does not suit this problem: {why}.")
-    if named and not isinstance(named, Estimator):
-        check_params(named, shape, config)
-    if not shape.rarest and not start.learns_from_one_class and named:
-        raise InputError(
-            f"data.train holds one class of {dataset.target.name!r}. Only the family 'anomaly' can learn from that."
-        )
+    unsealable = earlier.hashes_in(dataset, config) if earlier else stored.unsealable if stored else None
+    parts = hold_out(dataset, config.data, config.run.seed, unsealable)
+    metric = checked_metric(config, dataset, np.concatenate([parts.dev, parts.source]))
+    steps = checked_steps(step for remedy in remedies for step in remedy.steps)
+    shape = shape_of(config, dataset, parts.source, metric.objective, steps)
+    families = FAMILIES | ({named.name: with_own_knobs(named, config)} if named else {})
+    named, memory = named and families[named.name], config.run.memory or default_memory()
+    inherited = earlier.inherited if earlier else None
+    setup = Setup(config, dataset, parts, metric, shape, families, named, remedies, memory, inherited, unsealable)
+    _check_model(setup)
+    _check_inherited(setup)
     level = config.goal.human_level
     if level is not None and metric.is_bounded and not 0 <= metric.shown(level) <= (1 if metric.is_rate else np.inf):
         raise InputError(f"goal.human_level: {level:g} is no possible {metric.name}. Write 5% as 0.05.")
-    families = FAMILIES | ({named.name: with_own_knobs(named, config)} if named else {})
-    memory = config.run.memory or 0.8 * psutil.virtual_memory().available
-    return Setup(config, dataset, parts, metric, shape, families, named and families[named.name], remedies, memory)
+    return setup
 
 
-def _dataset_for(estimator: Estimator, config: Config, wants: Wants) -> Dataset:
-    """Whole numbers may be classes or values. The user's estimator says which, unless the config does."""
-    data = config.data if config.data.task or estimator.kind != "regressor" else config.data.but(task="regression")
-    dataset = load_dataset(data, config.base, wants)
-    if estimator.kind in ("classifier", "regressor") and (estimator.kind == "classifier") != bool(
-        dataset.target.classes
-    ):
-        raise InputError(
-            f"model.estimator is a {estimator.kind}, but the task is {dataset.target.task}. Check data.task."
-        )
-    if data.weight and not estimator.takes_weights:
-        note = "Your estimator takes no sample_weight, so data.weight holds only in the metric."
+def _dataset(config: Config, named: Family | None, stored: Stored | None, like: Layout | None) -> Dataset:
+    wants = Wants(
+        table=bool(named and named.reads_table),
+        all_columns=reads_rows(config.goal, config.base),
+        like=like,
+        resumed=(stored.manifest.columns, stored.manifest.layout) if stored else None,
+    )
+    if not isinstance(named, UserModel):
+        return load_dataset(config.data, config.base, wants)
+    # Whole numbers may be classes or values. The user's estimator says which, unless the config does.
+    data = config.data if config.data.task or named.kind != "regressor" else config.data.but(task="regression")
+    dataset = load_dataset(
+        data,
+        config.base,
+        replace(wants, by_name=named.words, by_position=named.by_position),
+    )
+    if named.kind in ("classifier", "regressor") and (named.kind == "classifier") != bool(dataset.target.classes):
+        raise InputError(f"model.estimator is a {named.kind}, but the task is {dataset.target.task}. Check data.task.")
+    if data.weight and not named.takes_weights:
+        note = "Your model takes no sample_weight, so data.weight holds only in the metric."
         return replace(dataset, notes=(*dataset.notes, note))
     return dataset
 
 
-def _metric(config: Config, dataset: Dataset, parts: Holdout) -> Metric:
-    given, target = config.goal.metric, dataset.target
-    if given is None or (isinstance(given, str) and not usercode.is_reference(given)):
-        metric = metric_for(config.goal, target.task)
-        if metric.objective.kind == "tweedie" and dataset.sample.y.min() < 0:
+def _check_model(setup: Setup) -> None:
+    config, shape, named = setup.config, setup.shape, setup.named
+    if named:
+        if why := named.unsuitable(shape):
+            raise InputError(f"model: {getattr(named, 'title', named.name)} does not suit this problem: {why}.")
+        if not shape.rarest and not named.learns_from_one_class:
+            target = setup.dataset.target.name
             raise InputError(
-                f"goal.metric: {metric.name} needs a target from 0 up, but {target.name!r} has negative values."
+                f"data.train holds one class of {target!r}. Only the family 'anomaly' can learn from that."
             )
-        return metric
-    name = given.rpartition(":")[2] if isinstance(given, str) else "score"
-    scorer = scorer_metric(
-        name, usercode.resolve(given, config.base, "goal.metric"), target.labels() if target.classes else None
-    )
-    truth = truth_of(dataset, np.concatenate([parts.dev, parts.source]), 0)
-    outputs = len(target.classes) if target.task == "multiclass" else 1
-    scorer.check(
-        truth, np.random.default_rng(0).normal(size=(len(truth), outputs)) if target.classes else truth.y[::-1, None]
-    )
-    return scorer
+        check_params(named, shape, config)
+    elif all(reasons := [family.unsuitable(shape) for family in setup.candidate_families.values()]):
+        key, first = "model.families" if config.model.families else "model", next(iter(setup.candidate_families))
+        raise InputError(f"{key}: {first} does not suit this problem: {reasons[0]}.")
+    for name in filter(is_step, config.model.params if config.model.monotone else ()):
+        if not name.startswith(MONOTONE_STEPS):
+            raise InputError(f"model.params: the step {name!r} makes new columns, which would break model.monotone.")
 
 
-def _shape(config: Config, dataset: Dataset, parts: Holdout, metric: Metric) -> Shape:
-    layout, target, monotone = dataset.layout, dataset.target, config.model.monotone
-    for name in set(monotone) - set(layout.numbers):
-        raise InputError(
-            f"model.monotone: {name!r} is no numeric column that is learnt from. {did_you_mean(name, layout.numbers)}"
-        )
-    if monotone and target.task == "multiclass":
-        raise InputError("model.monotone needs a numeric or two-class target.")
-    directions = tuple(monotone.get(name, 0) for name in layout.numbers) if monotone else ()
-    labels = tuple(target.labels().tolist()) if target.classes else ()
-    y, rows = dataset.sample.y[parts.source], dataset.sample.rows.take(parts.source[:: -(-len(parts.source) // 20_000)])
-    counts = np.unique(y, return_counts=True)[1] if labels else np.array([len(y), len(y)])
-    repeated = [len(np.unique(rows.x[:, column])) for column in repeated_columns(rows)]
-    return Shape(
-        problem=Problem(metric.objective, labels, config.data.image_shape, directions),
-        rows=len(y),
-        numeric=len(rows.numeric),
-        categories=tuple(rows.levels[rows.levels > 0].tolist()),
-        words=0 if rows.words is None else rows.words.nnz / len(rows),
-        characters=0 if rows.characters is None else rows.characters.nnz / len(rows),
-        repeated=tuple(repeated),
-        rarest=float(counts.min() / len(y)) if len(counts) > 1 else 0.0,
-        skewed_target=not labels and bool(y.min() >= 0 and ((y - y.mean()) ** 3).mean() > 0.7 * y.std() ** 3),
-    )
-
-
-def _code(value: Any, config: Config) -> str | None:
-    path = usercode.source_file(value, config.base)
-    return sha256(path.read_bytes()).hexdigest() if path else None
-
-
-def _plain(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=lambda thing: re.sub(r" at 0x\w+", "", repr(thing)))
-
-
-def describe_config(config: Config) -> dict[str, Any]:
-    """The resolved config as JSON. What was given from Python is only named."""
-
-    def named(thing: Any) -> str:
-        return (
-            os.fspath(thing)
-            if isinstance(thing, os.PathLike)
-            else f"<{getattr(thing, '__name__', type(thing).__name__)}>"
-        )
-
-    sections = {name: dict(section) for name, section in config if name != "file"}
-    resolved: dict[str, Any] = json.loads(
-        json.dumps(sections, default=lambda thing: thing.model_dump() if hasattr(thing, "model_dump") else named(thing))
-    )
-    return resolved
+def _check_inherited(setup: Setup) -> None:
+    for recipe in setup.inherited.champion.recipes if setup.inherited else ():
+        if recipe.family not in setup.candidate_families:
+            raise InputError(f"run.start_from: that run's model needs {recipe.family}. Set [model] as for that run.")
+        if why := setup.families[recipe.family].unsuitable(setup.shape):
+            raise InputError(f"run.start_from: that run's {recipe.family} does not suit this problem: {why}.")
+        if recipe.adapted and not setup.parts.two_distributions:
+            raise InputError("run.start_from: that run's model adapts to deployment rows. Give data.dev or data.time.")

@@ -10,6 +10,7 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend, JournalFileBackend, JournalFileOpenLock
 
 from ngauto.record.events import Chosen
+from ngauto.tuning.pruner import PairedPruner
 
 WRITE_EVERY = 1.0  # seconds
 
@@ -28,7 +29,9 @@ class Journal(BaseJournalBackend):
         name, sampler = f"{chosen.number:03d} {chosen.gap} {chosen.remedy}", optuna.samplers.RandomSampler(0)
         with suppress(KeyError):  # an unfinished round starts over, from stored trials
             optuna.delete_study(study_name=name, storage=self._storage)
-        return optuna.create_study(study_name=name, storage=self._storage, direction="minimize", sampler=sampler)
+        return optuna.create_study(
+            study_name=name, storage=self._storage, direction="minimize", sampler=sampler, pruner=PairedPruner()
+        )
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
         self._unread, self._first_unread = self._unread[log_number_from - self._first_unread :], log_number_from

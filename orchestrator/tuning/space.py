@@ -1,10 +1,9 @@
-"""A proposal's search space, as Optuna sees it."""
+"""A proposal's hyperparameter space, as Optuna sees it."""
 
 import math
 from itertools import product
 from typing import Any
 
-import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -13,6 +12,7 @@ from ngauto.recipe import Recipe
 from ngauto.remedy import Branch, Fit
 
 MAX_ENUMERATED = 32
+BRANCH = "branch"  # the parameter that picks one of several
 
 
 class Space:
@@ -25,9 +25,8 @@ class Space:
 
     def everything(self) -> list[Recipe] | None:
         """The starts and then every other point, where the space is small."""
-        sizes = [
-            math.prod(len(knob.choices or range(999)) for knob in branch.knobs.values()) for branch in self.branches
-        ]
+        choices = [[knob.choices for knob in branch.knobs.values()] for branch in self.branches]
+        sizes = (math.prod(len(values) if values else math.inf for values in branch) for branch in choices)
         if sum(sizes) > MAX_ENUMERATED:
             return None
         points = [
@@ -41,10 +40,11 @@ class Space:
         return any(recipe.differences(branch.base).keys() <= branch.knobs.keys() for branch in self.branches)
 
     def branch_of(self, recipe: Recipe) -> Branch:
-        def distance(branch: Branch) -> float:
-            return len(recipe.differences(branch.base).keys() - branch.knobs.keys()) + 99 * (
-                recipe.family != branch.base.family
-            )
+        """The nearest: of the same family, and with the fewest differences that it cannot tune."""
+
+        def distance(branch: Branch) -> tuple[bool, int]:
+            fixed = recipe.differences(branch.base).keys() - branch.knobs.keys()
+            return recipe.family != branch.base.family, len(fixed)
 
         return min(self.branches, key=distance)
 
@@ -55,59 +55,52 @@ class Space:
         return {name: recipe.get(name) for name in self.branch_of(recipe).knobs} | recipe.differences(subject)
 
     def point(self, recipe: Recipe) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        """The recipe as an Optuna trial's parameters. A value outside its range, as `gamma="scale"` is, is left out."""
         branch = self.branch_of(recipe)
         params: dict[str, Any] = {}
-        distributions = self._choice_of_branch() | self._distributions(branch)
-        if "branch" in distributions:
-            params["branch"] = self._label(branch)
+        distributions: dict[str, BaseDistribution] = {}
+        if len(self.branches) > 1:
+            params[BRANCH], distributions[BRANCH] = self._label(branch), CategoricalDistribution(self.labels)
         for name, knob in branch.knobs.items():
-            value = recipe.get(name)
-            params[self._prefix(branch) + name] = _storable(
-                value if knob.holds(value) else knob.at(knob.position(value))
-            )
+            value, key = recipe.get(name), self._key(branch, name)
+            if knob.holds(value) and (not knob.whole or value == int(value)):
+                params[key], distributions[key] = _storable(value), _distribution(knob)
         return params, distributions
 
+    def within_ranges(self, recipe: Recipe) -> Recipe:
+        """The recipe with each value that lies outside its range moved to the nearest inside."""
+        knobs = self.branch_of(recipe).knobs
+        outside = {name: knob for name, knob in knobs.items() if not knob.holds(recipe.get(name))}
+        return recipe.changed({name: knob.at(knob.position(recipe.get(name))) for name, knob in outside.items()})
+
     def suggest(self, trial: optuna.Trial) -> Recipe:
-        label = trial.suggest_categorical("branch", self.labels) if len(self.branches) > 1 else self.labels[0]
+        label = trial.suggest_categorical(BRANCH, self.labels) if len(self.branches) > 1 else self.labels[0]
         branch, settings = self.branches[self.labels.index(label)], {}
         for name, knob in branch.knobs.items():
-            key = self._prefix(branch) + name
+            key = self._key(branch, name)
             if knob.choices is not None:
                 stored = [_storable(choice) for choice in knob.choices]
                 settings[name] = knob.choices[stored.index(trial.suggest_categorical(key, stored))]
             elif knob.whole:
                 settings[name] = trial.suggest_int(key, int(knob.bounds[0]), int(knob.bounds[1]), log=knob.log)
             else:
-                settings[name] = knob.at(knob.position(trial.suggest_float(key, *knob.bounds, log=knob.log)))
+                settings[name] = trial.suggest_float(key, *knob.bounds, log=knob.log)
         return branch.base.changed(settings)
-
-    def step_from(self, recipe: Recipe, random: np.random.Generator) -> Recipe:
-        """A near neighbour: a few knobs, each turned a little."""
-        knobs = self.branch_of(recipe).knobs
-        names = [str(name) for name in random.permutation(list(knobs))[: 1 + random.binomial(3, 0.35)]]
-        sizes = random.choice([-1, 1], len(names)) * (0.06 + np.abs(random.normal(0, 0.15, len(names))))
-        return recipe.changed(
-            {name: knobs[name].turned(recipe.get(name), float(by)) for name, by in zip(names, sizes, strict=True)}
-        )
 
     def _label(self, branch: Branch) -> str:
         return self.labels[self.branches.index(branch)]
 
-    def _prefix(self, branch: Branch) -> str:
-        return f"{self._label(branch)}/" if len(self.branches) > 1 else ""
-
-    def _choice_of_branch(self) -> dict[str, BaseDistribution]:
-        return {"branch": CategoricalDistribution(self.labels)} if len(self.branches) > 1 else {}
-
-    def _distributions(self, branch: Branch) -> dict[str, BaseDistribution]:
-        return {self._prefix(branch) + name: _distribution(knob) for name, knob in branch.knobs.items()}
+    def _key(self, branch: Branch, name: str) -> str:
+        return f"{self._label(branch)}/{name}" if len(self.branches) > 1 else name
 
 
 def _distribution(knob: Knob) -> BaseDistribution:
     if knob.choices is not None:
         return CategoricalDistribution([_storable(choice) for choice in knob.choices])
     low, high = knob.bounds
-    return IntDistribution(int(low), int(high), knob.log) if knob.whole else FloatDistribution(low, high, knob.log)
+    return (
+        IntDistribution(int(low), int(high), log=knob.log) if knob.whole else FloatDistribution(low, high, log=knob.log)
+    )
 
 
 def _storable(value: Any) -> Any:

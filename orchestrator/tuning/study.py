@@ -1,171 +1,207 @@
-"""One round's search, as a named Optuna study. The coordinator alone asks, tells and writes."""
+"""One round's hyperparameter search, as an Optuna study. The coordinator alone asks, tells and writes."""
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import optuna
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
-from ngauto.evaluation.trial_runner import Prune
+from ngauto.budget.rounds import RoundBudget
+from ngauto.evaluation.cross_validation import CrossValidation
+from ngauto.evaluation.fold_results import FoldResults
 from ngauto.recipe import Recipe
 from ngauto.record.events import Chosen, Trial
+from ngauto.record.history import ranked
 from ngauto.remedy import Fit
-from ngauto.session.state import RunState
+from ngauto.tuning.inert import inert_knobs
+from ngauto.tuning.pruner import PairedPruner
+from ngauto.tuning.sampler import RECIPE, NeighbourSampler, RoundedTPESampler
 from ngauto.tuning.space import Space
 
-TRIALS = 8  # in a round, before any doubling
-PATIENCE = 5
-MAX_TRIALS = 64
+TRIALS, MAX_TRIALS = 10, 80  # in a round: before any doubling, and at most
+TRIALS_PER_WORKER = 3  # at least, so that a cluster is kept busy
+MAX_QUEUED = 3  # starts, after which the sampler does better by what they showed; the rest wait for a later round
+PATIENCE = 6  # trials with no gain, that end a round
 MAX_REMEMBERED = 24  # earlier trials that a study starts from
-TRIALS_BEFORE_TPE = 10  # with fewer to model, small steps from the leaders do better
-MODELS_KEPT = 8  # of a round in progress, beside the best of each family
-ATTEMPTS = 30
+TRIALS_BEFORE_TPE, TPE_EVERY = 10, 3
+MUST_FIT_IN_ROUND = 0.6  # of a trial's time: one that would mostly run past the round's end is not started
+MODELS_KEPT, MODELS_PER_FAMILY = 8, 2  # of a round in progress: the best of all, and of each family
 
 
 class Search:
-    def __init__(self, state: RunState, study: optuna.Study, chosen: Chosen, proposal: Fit) -> None:
-        self.state, self.study, self.chosen, self.space, self.room = (
-            state,
+    """`earlier` are the trials that competed on this split before. Recipes in `tried` are not asked for again."""
+
+    def __init__(
+        self,
+        study: optuna.Study,
+        chosen: Chosen,
+        proposal: Fit,
+        cv: CrossValidation,
+        budget: RoundBudget,
+        earlier: Sequence[Trial],
+        tried: Collection[str],
+        seed: int,
+    ) -> None:
+        self.study, self.chosen, self.cv, self.budget, self.earlier, self.seed = (
             study,
             chosen,
-            Space(proposal),
-            state.round_budget(),
+            cv,
+            budget,
+            earlier,
+            seed,
         )
-        self.earlier = state.history.searched()
-        self.asked = {trial.recipe.key for trial in self.earlier}
-        self.known = [trial for trial in self.earlier if self.space.holds(trial.recipe)][:MAX_REMEMBERED]
+        self.space = Space(proposal)
+        self.asked = {*tried, *(trial.recipe.key for trial in earlier)}
+        self.remembered = [trial for trial in earlier if self.space.holds(trial.recipe)][:MAX_REMEMBERED]
         self.told: list[Trial] = []
-        self.tickets: dict[str, optuna.Trial] = {}
+        self.optuna_trials: dict[str, optuna.Trial] = {}  # by recipe key
+
         everything = self.space.everything()
+        starts = {it.key: it for it in everything or proposal.starts if it.key not in self.asked}
         self.enumerated = everything is not None
-        self.queue = deque(recipe for recipe in everything or proposal.starts if recipe.key not in self.asked)
-        self.runs_all_starts = self.enumerated or (proposal.brief and bool(self.queue))
-        usual = max(min(TRIALS * 2**chosen.effort, MAX_TRIALS), 3 * state.workers)
-        self.most = min(len(self.queue) if self.runs_all_starts else usual, self.room.trials_for_a_study)
-        self.queue.extendleft(filter(self.space.holds, reversed(state.cv.runner.interrupted_trials(chosen.number))))
-        self.ends = self.room.round_deadline(proposal.time_share, chosen.subject)
+        self.only_queued = self.enumerated or (proposal.brief and bool(starts))
+        allowed = [it for it in starts.values() if not budget.objection(it, chosen.subject)]
+        self.queue = deque(allowed if self.only_queued else allowed[:MAX_QUEUED])
+        usual = max(min(TRIALS * 2**chosen.effort, MAX_TRIALS), TRIALS_PER_WORKER * cv.costs.workers)
+        self.max_trials = min(len(starts) if self.only_queued else usual, budget.trials_for_a_study)
+        self.queue.extendleft(filter(self.space.holds, reversed(cv.runner.interrupted_trials(chosen.number))))
+        self.ends = budget.round_deadline(proposal.time_share, chosen.subject)
 
     def run(self, next_up: Iterable[Recipe]) -> list[Trial]:
-        runner, spare_work = self.state.cv.runner, deque(next_up)
+        """`next_up` is what later rounds are likely to ask for, which workers begin when this one leaves them idle."""
+        runner, spare_work = self.cv.runner, deque(next_up)
         runner.keep_ahead([*self.queue, *spare_work])
-        self.study.add_trials(self._as_frozen(trial) for trial in self.known)
+        self.study.add_trials(map(self._as_frozen, self.remembered))
         while True:
             while runner.has_room and self._wants_more and (recipe := self._ask()):
-                runner.start(recipe, self.chosen.number, self.room.deadline, self._pruner(recipe))
+                self._start(recipe)
             self._run_ahead(spare_work)
             if runner.idle:
                 break
-            for trial in runner.finished(self.room.deadline + self.room.slack):
+            for trial in runner.finished(self.budget.deadline + self.budget.slack):
                 self._tell(trial)
-        for key in self.tickets.keys() - {trial.recipe.key for trial in self.told}:
-            self.study.tell(self.tickets[key], state=TrialState.FAIL)
+        for key in self.optuna_trials.keys() - {trial.recipe.key for trial in self.told}:
+            self.study.tell(self.optuna_trials[key], state=TrialState.FAIL)
         return self.told
 
     @property
     def _wants_more(self) -> bool:
-        """Not past its number of trials, nor once the last several have all failed to improve on the best before."""
-        patience = max(PATIENCE * 2**self.chosen.effort, 2 * self.state.workers)
-        losses = [math.inf if trial.loss is None else trial.loss for trial in (*self.known, *self.told)]
-        stalled = len(self.told) >= patience and min(losses[-patience:]) >= min(losses[:-patience], default=math.inf)
-        return len(self.tickets) < self.most and (self.runs_all_starts or not stalled)
+        if len(self.optuna_trials) >= self.max_trials:
+            return False
+        return not self._all_knobs_are_inert and (self.only_queued or not self._has_stalled)
 
-    def _run_ahead(self, recipes: deque[Recipe]) -> None:
-        """Once this round has nothing more to start, the workers that it leaves idle begin on the next."""
-        room, runner = self.room, self.state.cv.runner
-        while recipes and runner.has_room and runner.would_idle:
-            recipe = recipes[0]
-            wanted = recipe.key not in self.asked and room.allows_trial(recipe)
-            if not (wanted and runner.run_ahead(recipe, room.deadline, self._pruner(recipe))):
-                recipes.popleft()
+    @property
+    def _has_stalled(self) -> bool:
+        """Whether the last several trials have all failed to improve on the best before them."""
+        patience = max(PATIENCE * 2**self.chosen.effort, 2 * self.cv.costs.workers)
+        losses = [_value(trial) for trial in (*self.remembered, *self.told)]
+        return len(self.told) >= patience and min(losses[-patience:]) >= min(losses[:-patience], default=math.inf)
+
+    @property
+    def _all_knobs_are_inert(self) -> bool:
+        knobs, subject = self.space.branches[0].knobs, self.cv.oof.trial(self.chosen.subject)
+        return len(self.space.branches) == 1 and 0 < len(knobs) == len(inert_knobs(subject, self.told, knobs))
 
     def _ask(self) -> Recipe | None:
-        random = np.random.default_rng([self.state.setup.config.run.seed, self.chosen.number, len(self.tickets)])
-        for recipe in list(self.queue):
-            if self._may_start(recipe):
-                self.queue.remove(recipe)
-                return self._take(recipe, None)
-        if self.enumerated or not self._in_time(None):
+        if queued := next(filter(self._may_start, self.queue), None):
+            self.queue.remove(queued)
+            params, distributions = self.space.point(queued)
+            self.study.enqueue_trial(params)
+            return self._take(queued, self.study.ask(distributions))
+        if self.enumerated or not (self.budget.allows(0) and self._in_round(0)):
             return None
-        if len(self.known) + len(self.told) >= TRIALS_BEFORE_TPE and len(self.tickets) % 3 == 2:
-            # A fresh sampler for each trial, since a sampler's state would not survive a resume.
-            self.study.sampler = optuna.samplers.TPESampler(
-                seed=int(random.integers(2**31)), n_startup_trials=0, multivariate=False
-            )
-            ticket = self.study.ask()
-            if self._may_start(recipe := self.space.suggest(ticket)):
-                return self._take(recipe, ticket)
-            self.study.tell(ticket, state=TrialState.PRUNED)
-        for _ in range(ATTEMPTS):
-            if self._may_start(recipe := self.space.step_from(self._leader(random), random)):
-                return self._take(recipe, None)
+        # A fresh sampler for each trial, since a sampler's state would not survive a resume.
+        count = len(self.optuna_trials)
+        random = np.random.default_rng([self.seed, self.chosen.number, count])
+        if len(self.remembered) + len(self.told) >= TRIALS_BEFORE_TPE and (count + 1) % TPE_EVERY == 0:
+            self.study.sampler = RoundedTPESampler(int(random.integers(2**31)))
+            if recipe := self._sample():
+                return recipe
+        self.study.sampler = neighbours = NeighbourSampler(self.space, self._may_start, random)
+        return self._sample() if neighbours.find_next(self.study) else None
+
+    def _sample(self) -> Recipe | None:
+        asked = self.study.ask()
+        if self._may_start(recipe := self.space.suggest(asked)):
+            return self._take(recipe, asked)
+        self.study.tell(asked, state=TrialState.PRUNED)  # a repeat, or too slow
         return None
 
-    def _leader(self, random: np.random.Generator) -> Recipe:
-        """The best recipe of a branch, with the better branches the likelier."""
-        best: dict[int, Recipe] = {}
-        for trial in sorted(
-            (t for t in (*self.known, *self.told) if t.status == "done"), key=lambda trial: trial.loss or 0.0
-        ):
-            best.setdefault(id(self.space.branch_of(trial.recipe)), trial.recipe)
-        leaders = list(best.values()) or [branch.base for branch in self.space.branches]
-        return leaders[(random.geometric(0.4) - 1) % len(leaders)]
-
     def _may_start(self, recipe: Recipe) -> bool:
-        return (
-            recipe.key not in self.asked
-            and not self.room.objection(recipe, self.chosen.subject)
-            and self._in_time(recipe)
-        )
+        if recipe.key in self.asked or self.budget.objection(recipe, self.chosen.subject):
+            return False
+        return self._in_round(self.cv.costs.wall(recipe)) and self.budget.allows_trial(recipe)
 
-    def _in_time(self, recipe: Recipe | None) -> bool:
-        """A round's first trials always run. Later ones must end about when the round should."""
-        wall = self.state.cv.costs.wall(recipe) if recipe else 0.0
-        in_round = not self.tickets or self.state.clock.spent + 0.6 * wall < self.ends
-        return in_round and (self.room.allows_trial(recipe) if recipe else self.room.allows(0))
+    def _in_round(self, seconds: float) -> bool:
+        """A round's first trial always runs. Later ones must end about when the round should."""
+        return not self.optuna_trials or self.budget.clock.spent + MUST_FIT_IN_ROUND * seconds < self.ends
 
-    def _take(self, recipe: Recipe, ticket: optuna.Trial | None) -> Recipe:
-        if ticket is None:
-            params, distributions = self.space.point(recipe)
-            self.study.enqueue_trial(params)
-            ticket = self.study.ask(distributions)
+    def _take(self, recipe: Recipe, asked: optuna.Trial) -> Recipe:
+        asked.set_user_attr(RECIPE, recipe.model_dump())
+        if not self.optuna_trials:  # while a long first trial holds the round open, short ones may fill the workers
+            self.ends = max(self.ends, self.budget.clock.spent + self.cv.costs.wall(recipe))
         self.asked.add(recipe.key)
-        self.tickets[recipe.key] = ticket
-        wall = self.state.cv.costs.wall(recipe)
-        # While a long first trial holds the round open, short ones may fill the other workers.
-        if len(self.tickets) == 1:
-            self.ends = max(self.ends, self.state.clock.spent + wall)
+        self.optuna_trials[recipe.key] = asked
         return recipe
 
-    def _pruner(self, recipe: Recipe) -> Prune | None:
-        rival = self._rival(recipe)
-        return rival and (lambda folds: (rival.loss or 0) + behind if (behind := folds.behind(rival)) else None)
+    def _start(self, recipe: Recipe) -> None:
+        rival, began = self._rival(recipe), self.budget.clock.spent
+
+        def prune(folds: FoldResults) -> float | None:
+            assert rival is not None
+            asked, behind = self.optuna_trials[recipe.key], folds.behind(rival)
+            PairedPruner.report(asked, len(folds.fits), _value(rival), behind)
+            return _value(rival) + behind.value if asked.should_prune() else None
+
+        limits = PairedPruner.epoch_limits(self._at_the_same_pace(recipe))
+        self.cv.runner.start(recipe, self.chosen.number, self.budget.deadline, prune if rival else None, limits)
+        self.ends += self.budget.clock.spent - began  # starting waits for any text or photos to be encoded
 
     def _rival(self, recipe: Recipe) -> Trial | None:
-        peers = [
-            t
-            for t in (*self.earlier, *self.told)
-            if t.recipe.family == recipe.family and self.state.store.has_scores(t)
-        ]
-        return min(peers, key=lambda trial: trial.loss or 0.0, default=None)
+        """The best trial of the same family. A family's first trial has none, as it may earn a place in a blend."""
+        peers = (trial for trial in (*self.earlier, *self.told) if trial.recipe.family == recipe.family)
+        return min(filter(self.cv.oof.store.has_scores, peers), key=_value, default=None)
+
+    def _at_the_same_pace(self, recipe: Recipe) -> list[Trial]:
+        """Longer or gentler training is meant to lag by epoch, so it is not held to the others' curves."""
+        peers = [it for it in (*self.earlier, *self.told) if it.epochs and it.recipe.family == recipe.family]
+        if not peers:
+            return []
+        knobs = self.cv.costs.families[recipe.family].knobs(self.cv.costs.shape)
+        lengths = [name for name, knob in knobs.items() if knob.role == "length"]
+        return [trial for trial in peers if all(trial.recipe.get(name) == recipe.get(name) for name in lengths)]
+
+    def _run_ahead(self, recipes: deque[Recipe]) -> None:
+        runner, budget = self.cv.runner, self.budget
+        while recipes and runner.has_room and runner.would_idle:
+            recipe = recipes[0]
+            wanted = recipe.key not in self.asked and not budget.encoding([recipe]) and budget.allows_trial(recipe)
+            if not (wanted and runner.run_ahead(recipe, budget.deadline, prunable=self._rival(recipe) is not None)):
+                recipes.popleft()
 
     def _tell(self, trial: Trial) -> None:
-        ticket = self.tickets[trial.recipe.key]
+        asked = self.optuna_trials[trial.recipe.key]
         if trial.status == "pruned":
-            ticket.report(trial.loss or 0.0, 0)
-            self.study.tell(ticket, state=TrialState.PRUNED)
-        else:  # TPE ignores failed trials, so a failure is told as the worst value there is
-            self.study.tell(ticket, math.inf if trial.loss is None else trial.loss)
+            self.study.tell(asked, state=TrialState.PRUNED)
+        else:
+            self.study.tell(asked, _value(trial))
         self.told.append(trial)
-        done = sorted((t for t in self.told if t.status == "done"), key=lambda trial: trial.loss or 0.0)
-        for place, other in enumerate(done[MODELS_KEPT:], start=MODELS_KEPT):
-            if other.round and sum(better.recipe.family == other.recipe.family for better in done[:place]) >= 2:
-                self.state.store.drop_models(other)
+        done = [trial for trial in ranked(self.told) if trial.status == "done"]
+        for place, worse in enumerate(done[MODELS_KEPT:], start=MODELS_KEPT):
+            better_of_its_family = sum(better.recipe.family == worse.recipe.family for better in done[:place])
+            if worse.round == self.chosen.number and better_of_its_family >= MODELS_PER_FAMILY:
+                self.cv.oof.store.drop_models(worse)
 
-    def _as_frozen(self, trial: Trial) -> optuna.trial.FrozenTrial:
+    def _as_frozen(self, trial: Trial) -> FrozenTrial:
         params, distributions = self.space.point(trial.recipe)
-        value = math.inf if trial.loss is None else trial.loss
+        attrs = {"from_round": trial.round, RECIPE: trial.recipe.model_dump()}
         return optuna.trial.create_trial(
-            params=params, distributions=distributions, value=value, user_attrs={"from_round": trial.round}
+            params=params, distributions=distributions, value=_value(trial), user_attrs=attrs
         )
+
+
+def _value(trial: Trial) -> float:
+    """TPE ignores failed trials, so a failure is told as the worst value there is."""
+    return math.inf if trial.loss is None else trial.loss

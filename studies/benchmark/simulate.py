@@ -11,8 +11,9 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from runs import on_each_core, state_for
 from scipy.stats import binomtest
-from worlds import FAULTS, STARTS, World, on_each_core, state_for
+from worlds import FAULTS, STARTS, World
 
 import ngauto
 from ngauto.data.rows import Sample

@@ -1,26 +1,13 @@
 """Problems whose truth is known, with a fault planted in the starting model or in the deployment rows."""
 
-import os
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from multiprocessing import get_context
 from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
 from suite import Task
-
-from ngauto.budget.clock import start_clock
-from ngauto.config import load_config
-from ngauto.record.folder import RunFolder
-from ngauto.session.run import opened_state
-from ngauto.session.setup import prepare
-from ngauto.strategies import REMEDIES
-from ngauto.workers.local import LocalPool
 
 FLIPPED, NOISE, COLUMNS = 0.05, 0.5, 8
 FAULTS = {
@@ -131,34 +118,3 @@ class World:
             "model": {"family": self.family, "params": STARTS[self.family][spoilt]},
             "run": {"seed": seed, "refit": False} | run,
         }
-
-
-@cache
-def _pool():
-    return LocalPool(None, Path.cwd())
-
-
-@contextmanager
-def state_for(config, listener=lambda *_: None):
-    """A run in a scratch folder, on workers that stay warm from one run to the next."""
-    setup = prepare(load_config(config), REMEDIES)
-    budget = start_clock(setup.config.run.budget, setup.config.run.max_trials)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        opened_state(setup, RunFolder(Path(folder)), _pool(), budget, listener) as state,
-    ):
-        yield state
-
-
-def _take_a_core(cores):
-    os.sched_setaffinity(0, {cores.get()})
-
-
-def on_each_core(function, items):
-    """Maps with a process per core, each held to its own."""
-    context, usable = get_context("spawn"), os.sched_getaffinity(0)
-    cores = context.Queue()
-    for core in usable:
-        cores.put(core)
-    with ProcessPoolExecutor(len(usable), context, _take_a_core, (cores,)) as processes:
-        yield from processes.map(function, items)

@@ -1,0 +1,48 @@
+"""What more training rows would gain. With no human level, the reference level is the best loss less that gain.
+
+The forecast adds two measurements that err differently: how far two models disagree when each is fitted on its own
+half of the rows, and what the last doubling of the rows gained. studies/benchmark/fit_forecast.py fits the weights.
+"""
+
+import math
+
+from ngauto.diagnosis.findings import Interval, RowsEffect
+
+REFERENCE_TIMES = 8  # the reference level is the loss at this many times the rows
+
+# The fall in log loss-ratio from 8 times the rows, for each unit of the two measurements.
+AVERAGING_WEIGHT, DOUBLING_WEIGHT = 1.1, 0.9
+BAND = 1.8  # beside sampling noise, the true gain is within this factor of the forecast
+DECAY = 0.75  # each doubling gains this share of the one before
+
+# Where time allows no fit on half the rows, only the gap from train to held-out loss is known. It says far less.
+TRAIN_GAP_WEIGHT, TRAIN_GAP_BAND = 0.4, 4.0
+
+
+def gain_from_rows(effect: RowsEffect, loss: float, times: float, *, bounded: bool) -> Interval:
+    """What this many times the rows would gain, for a model with this held-out loss.
+
+    `effect` may have been measured on an earlier model. Where the loss is `bounded` by zero, its share of the loss is
+    what carries over, and no number of rows can gain more than all of it.
+    """
+    reach = (1 - DECAY ** math.log2(times)) / (1 - DECAY ** math.log2(REFERENCE_TIMES))
+    rate = _unbounded_gain(effect).times(reach)
+    if not bounded:
+        return rate
+    value, low, high = (
+        -loss * math.expm1(-gain / effect.loss) if effect.loss > 0 else 0.0
+        for gain in (rate.value, rate.low, rate.high)
+    )
+    return Interval(value=value, low=low, high=high)
+
+
+def _unbounded_gain(effect: RowsEffect) -> Interval:
+    """At 8 times the rows, were the loss not to shrink on the way."""
+    if effect.averaging is None or effect.doubling is None:
+        value = TRAIN_GAP_WEIGHT * max(effect.train_gap, 0.0)
+        return Interval(value=value, low=value / TRAIN_GAP_BAND, high=value * TRAIN_GAP_BAND)
+    parts = (effect.averaging.times(AVERAGING_WEIGHT), effect.doubling.times(DOUBLING_WEIGHT))
+    value = max(sum(part.value for part in parts), 0.0)
+    noise = math.hypot(*((part.high - part.low) / 2 for part in parts))
+    below, above = math.hypot(value - value / BAND, noise), math.hypot(value * BAND - value, noise)
+    return Interval(value=value, low=max(value - below, 0.0), high=value + above)
