@@ -32,14 +32,15 @@ BATCH_ROWS = 2000
 TRANSFER_ROWS = (2000, 400_000)
 MAX_TRANSFER_CELLS = 20_000_000
 PLANNED_ROUNDS = 300  # the transfer set is sized so that this many fit in the time
-MAX_ROUNDS = 1000
+ROUNDS = (30, 1000)
 MAX_TREES = 5000  # a round has a tree for each class
 SECONDS_PER_CELL = 1.5e-9  # of one round; a row's gradient and partitioning count as OVERHEAD_CELLS more
 OVERHEAD_CELLS = 30
 NEIGHBOUR_CANDIDATES = 100  # the nearest of this many is similar enough, yet differs enough to give a new row
 WATCHED_SHARE = 0.05  # of the made-up rows, for early stopping
 PATIENCE = 30
-SURE_LOG_ODDS = 6.0  # the linear part is not bent to follow a teacher beyond this
+MIN_PROGRESS = 0.02  # of the student's remaining error, within that many rounds
+SURE_LOG_ODDS = 12.0  # a student need not follow its teacher beyond this
 RIDGE = 1e-3
 
 
@@ -71,7 +72,8 @@ def fit_student(
     targets = link.raw(scores)
     # A linear term could slope against a monotone constraint, which only the trees can be made to keep.
     linear = _fit_linear(x, targets, (rows.levels == 0) & (not manifest.monotone))
-    rounds = min(max_rounds or MAX_ROUNDS, MAX_TREES // scores.shape[1])
+    affordable = (1 - LABELLING_SHARE) * seconds / (len(x) * _seconds_per_row_and_round(scores.shape[1], x.shape[1]))
+    rounds = min(int(np.clip(affordable, *ROUNDS)), max_rounds or ROUNDS[1], max(MAX_TREES // scores.shape[1], 1))
     options = _options(manifest, x) | {"num_class": scores.shape[1]}
     trees = _fit_trees(x, rows.levels, linear(x) / link.unit, targets / link.unit, link, options, rounds, deadline)
     return Student(linear, trees, link.unit, exponential=link.kind == "log")
@@ -99,7 +101,7 @@ def _transfer_set(teacher: Model, rows: Rows, seconds: float) -> tuple[Array, Sc
     """Features and the teacher's scores, for as many rows as both the teacher and the student have time for."""
     target, columns = teacher.manifest.target, rows.x.shape[1]
     outputs = len(target.classes) if target.task == "multiclass" else 1
-    seconds_per_row = PLANNED_ROUNDS * outputs * (columns + OVERHEAD_CELLS) * SECONDS_PER_CELL
+    seconds_per_row = PLANNED_ROUNDS * _seconds_per_row_and_round(outputs, columns)
     affordable = min((1 - LABELLING_SHARE) * seconds / seconds_per_row, MAX_TRANSFER_CELLS / (columns + outputs))
     wanted, stop_at = int(np.clip(affordable, *TRANSFER_ROWS)), time.monotonic() + LABELLING_SHARE * seconds
     features, scores, count = [], [], 0
@@ -110,6 +112,10 @@ def _transfer_set(teacher: Model, rows: Rows, seconds: float) -> tuple[Array, Sc
         if count >= wanted or (time.monotonic() > stop_at and len(features) > 1):
             break
     return np.vstack(features), np.vstack(scores)
+
+
+def _seconds_per_row_and_round(outputs: int, columns: int) -> float:
+    return outputs * (columns + OVERHEAD_CELLS) * SECONDS_PER_CELL
 
 
 def _real_then_made_up(rows: Rows, layout: Layout, wanted: int) -> Iterator[Rows]:
@@ -141,8 +147,8 @@ class _Link:
         if self.kind == "log":
             return np.log(np.maximum(scores, 1e-4 * self.level))
         if self.kind == "logit" and scores.shape[1] > 1:  # only the differences between classes matter
-            return np.maximum(scores - scores.max(axis=1, keepdims=True), -2 * SURE_LOG_ODDS)
-        return scores.clip(-2 * SURE_LOG_ODDS, 2 * SURE_LOG_ODDS) if self.kind == "logit" else scores
+            return np.maximum(scores - scores.max(axis=1, keepdims=True), -SURE_LOG_ODDS)
+        return scores.clip(-SURE_LOG_ODDS, SURE_LOG_ODDS) if self.kind == "logit" else scores
 
     def mean_and_variance(self, raw: Array) -> tuple[Array, Array]:
         if self.kind == "identity":
@@ -215,7 +221,7 @@ def _fit_trees(
     def stop_in_time(state: CallbackEnv) -> None:
         nonlocal best_round, best_loss
         done, loss = state.iteration + 1, (state.evaluation_result_list or [])[0][2]
-        if loss < best_loss:
+        if loss < (1 - MIN_PROGRESS) * best_loss:
             best_round, best_loss = done, loss
         if done - best_round > PATIENCE or time.monotonic() > deadline:
             raise EarlyStopException(best_round - 1, [])

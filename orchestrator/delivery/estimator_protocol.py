@@ -14,20 +14,20 @@ from ngauto.errors import InputError
 from ngauto.utils.arrays import Array
 
 
-class NotForRegression(InputError, AttributeError):
-    """As an AttributeError it makes `hasattr` false, which is how scikit-learn asks."""
-
-
 class FrozenPredictor(BaseEstimator, ABC):  # type: ignore[misc]
     manifest: Manifest
 
     @abstractmethod
     def predict(self, rows: Any) -> Array: ...
 
+    def has_classes(self) -> bool:
+        return bool(self.manifest.target.classes)
+
     @property
     def classes_(self) -> Array:
         """Sorted, as `predict_proba`'s columns are."""
-        self._require_classes()
+        if not self.has_classes():
+            raise AttributeError(f"{self.manifest.target.name!r} is a regression target, so there are no classes.")
         return self._labels[self._sorting]
 
     @property
@@ -40,7 +40,7 @@ class FrozenPredictor(BaseEstimator, ABC):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator. `ngauto.evaluate` gives the run's own metric."""
-        metric = accuracy_score if self.manifest.target.classes else r2_score
+        metric = accuracy_score if self.has_classes() else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
@@ -60,7 +60,7 @@ class FrozenPredictor(BaseEstimator, ABC):  # type: ignore[misc]
         return True
 
     def __sklearn_tags__(self) -> Any:
-        for_classes = bool(self.manifest.target.classes)
+        for_classes = self.has_classes()
         return Tags(
             estimator_type="classifier" if for_classes else "regressor",
             target_tags=TargetTags(required=True),
@@ -76,8 +76,3 @@ class FrozenPredictor(BaseEstimator, ABC):  # type: ignore[misc]
     @cached_property
     def _sorting(self) -> Array:
         return np.argsort(self._labels, kind="stable")
-
-    def _require_classes(self) -> None:
-        if not self.manifest.target.classes:
-            name = self.manifest.target.name
-            raise NotForRegression(f"{name!r} is a regression target, so there are no classes or probabilities.")

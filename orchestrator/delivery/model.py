@@ -1,7 +1,7 @@
 """The delivered model: a fitted scikit-learn estimator that takes the user's own columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.metaestimators import available_if
 
 from ngauto.data.encoder import Encoded, RowEncoder
 from ngauto.data.rows import Rows
@@ -75,13 +76,9 @@ class Model(FrozenPredictor):
         scores = self._all_scores(rows)
         return self._labels[labels(scores, self.manifest.threshold)] if self.manifest.target.classes else scores[:, 0]
 
-    @property
-    def predict_proba(self) -> Callable[[Any], Array]:
+    @available_if(FrozenPredictor.has_classes)  # type: ignore[untyped-decorator]
+    def predict_proba(self, rows: Any) -> Array:
         """Each row's probabilities, with a column for each of `classes_`."""
-        self._require_classes()
-        return self._predict_proba
-
-    def _predict_proba(self, rows: Any) -> Array:
         return probabilities(self._all_scores(rows))[:, self._sorting]
 
     def predict_table(self, rows: Any, *, interval: float | None = None, explain: bool = False) -> pd.DataFrame:
@@ -198,6 +195,13 @@ class Model(FrozenPredictor):
         wanted = any(part.recipe.get("features.characters") for part in members)
         layout = self.manifest.layout
         return RowEncoder(self.manifest.columns, layout if wanted else layout.but(characters=False))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was derived at first use. The model's own state does not depend on scikit-learn's version."""
+        return {"manifest": self.manifest, "fitted": self.fitted, "attachments": self.attachments.stored}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Model.__init__(self, state["manifest"], state["fitted"], Attachments(state["attachments"]))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         target, families = self.manifest.target, " + ".join(part.recipe.family for part in self.manifest.parts)

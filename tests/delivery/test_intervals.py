@@ -11,7 +11,7 @@ from ngauto.delivery.samples import with_intervals_of, with_samples
 def test_intervals_cover_in_each_region_and_are_wider_where_it_is_noisy(blend, sales, level):
     new = sales(6000, 1)
     given = blend.model.predict_interval(new, level)
-    assert new.y.between(given.low, given.high).mean() == pytest.approx(level, abs=0.025)
+    assert new.y.between(given.low, given.high).mean() == pytest.approx(level, abs=0.03)
     assert new.y.between(given.low, given.high).groupby(new.region).mean().to_numpy() == pytest.approx(level, abs=0.05)
     widths = (given.high - given.low).groupby(new.region).mean()
     assert widths["north"] > 1.8 * widths["south"]

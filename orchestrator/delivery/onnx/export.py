@@ -25,7 +25,7 @@ from ngauto.utils.arrays import Array, Scores
 
 CHECKED_SHARE = 0.1  # of the training sample, where there are no test rows
 TOLERANCE = 1e-3  # of the predictions' size: ONNX sums its trees in float32
-MAX_MISMATCHED_SHARE = 0.002  # it also rounds their thresholds, so that a rare value takes the other branch
+MAX_MISMATCHED_SHARE = 0.001  # a date's last bit may differ, and send a rare row down the other branch
 
 
 @dataclass(frozen=True)

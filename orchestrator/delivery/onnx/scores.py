@@ -13,6 +13,7 @@ from ngauto.delivery.manifest import Manifest
 from ngauto.delivery.model import Model
 from ngauto.delivery.onnx.graph import ML, Graph, Value
 from ngauto.delivery.student import Student
+from ngauto.models.trees import rounded_down
 from ngauto.utils.arrays import Array
 
 PREDICTION, PROBABILITIES = "prediction", "probabilities"
@@ -75,9 +76,9 @@ def _student(graph: Graph, features: Value, student: Student) -> Value:
 def _trees(graph: Graph, features: Value, booster: Booster) -> Value:
     """The booster's raw scores. The converter ends on probabilities, so only its node of trees is taken."""
     outputs = booster.num_model_per_iteration()
-    named = _with_objective(booster, f"multiclass num_class:{outputs}" if outputs > 1 else "regression")
+    prepared = _prepared(booster, f"multiclass num_class:{outputs}" if outputs > 1 else "regression")
     converted = convert_lightgbm(
-        named, initial_types=[("x", FloatTensorType([None, booster.num_feature()]))], zipmap=False, target_opset=15
+        prepared, initial_types=[("x", FloatTensorType([None, booster.num_feature()]))], zipmap=False, target_opset=15
     )
     (node,) = (node for node in converted.graph.node if node.op_type.startswith("TreeEnsemble"))
     attributes = {
@@ -89,13 +90,22 @@ def _trees(graph: Graph, features: Value, booster: Booster) -> Value:
     return graph.apply("Cast", raw, to=TensorProto.DOUBLE)
 
 
-def _with_objective(booster: Booster, objective: str) -> Booster:
-    """A copy under an objective that the converter knows. A student has a custom one, and raw scores need none."""
-    header, features = booster.model_to_string().split("feature_names=", 1)
+def _prepared(booster: Booster, objective: str) -> Booster:
+    """A copy for the converter: under an objective that it knows, and with thresholds that float32 holds exactly.
+
+    Left to be rounded to the nearest float32, a threshold could rise to meet a value that lay just above it.
+    """
+
+    def as_float32(line: re.Match[str]) -> str:
+        thresholds = rounded_down(np.array(line[1].split(), dtype=np.float64))
+        return "\nthreshold=" + " ".join(map(repr, thresholds.tolist()))
+
+    header, trees = booster.model_to_string().split("feature_names=", 1)
     header = re.sub(r"objective=.*\n", "", header)
-    named = Booster(model_str=f"{header}objective={objective}\nfeature_names={features}")
-    named.params = {}
-    return named
+    trees = re.sub(r"\nthreshold=(.*)", as_float32, re.sub(r"\ntree_sizes=.*", "", trees))  # the sizes would be stale
+    prepared = Booster(model_str=f"{header}objective={objective}\nfeature_names={trees}")
+    prepared.params = {}
+    return prepared
 
 
 def _affine(graph: Graph, value: Value, scale: float, shift: float | Array) -> Value:
