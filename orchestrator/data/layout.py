@@ -172,11 +172,6 @@ class Layout(Frozen):
         columns = frame[list(dict.fromkeys(self.sources)) or list(self.as_read)]
         return fingerprints(with_image_digests(columns, self.images))
 
-    def unseen(self, frame: pd.DataFrame, rows: Rows) -> dict[str, int]:
-        blank = np.isnan(rows.x[:, len(self.numbers) :]).sum(axis=0)
-        counts = {name: gaps - frame[name].isna().sum() for name, gaps in zip(self.categories, blank, strict=False)}
-        return {name: int(count) for name, count in counts.items() if count}
-
 
 def with_image_digests(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """The frame with a hash of each image file in place of its path, which changes when a folder is moved."""

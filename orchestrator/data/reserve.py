@@ -43,9 +43,6 @@ class ReserveBatch:
     def __len__(self) -> int:
         return len(self.frame)
 
-    def __getitem__(self, index: int) -> Any:
-        return (self.label, self.frame)[index]
-
     def filter(self, chosen: Array) -> "ReserveBatch":
         frame, given = (part[chosen].reset_index(drop=True) for part in (self.frame, self.given))
         return ReserveBatch(self.label, frame, given, self.file_rows[chosen])
@@ -138,8 +135,6 @@ def read_reserve(source: Any, dataset: Dataset, data: DataConfig, base: Path) ->
 
 def with_reserve(dataset: Dataset, batch: ReserveBatch, data: DataConfig) -> Dataset:
     """The dataset with one more batch at its end. The rows that it had keep their positions and units."""
-    if isinstance(batch, pd.DataFrame):
-        batch = ReserveBatch("", batch, batch[[]], np.arange(len(batch)))
     old, frame, layout = dataset.sample, batch.frame, dataset.layout
     rows = stack_rows([old.rows, layout.rows(frame, batch.given)])
     contents = np.append(dataset.contents, layout.contents(frame))

@@ -68,7 +68,7 @@ def read_first(
 
     `Table.kept` gets the fold column, a few ignored columns (all with `keep_all`), and any columns with dtypes.
     """
-    reading = Reading(**{key: getattr(data, key, None) for key in Reading.model_fields})
+    reading = Reading(**{key: getattr(data, key) for key in Reading.model_fields})
     named = [data.target, *column_roles(data).values(), *data.ignore, *data.types]
     # With a target by position, other names may be the ones given to a file with no header.
     has_header = data.header or (data.header is None and isinstance(data.target, str))
@@ -151,10 +151,6 @@ def stream_tables(
             start += len(frame)
     for note in list(dict.fromkeys(table.notes))[:MAX_WARNINGS]:
         log.warning(note)
-
-
-def stream_like(source: Any, schema: Schema, keep: Sequence[str] = ()) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    return ((table.frame, table.kept) for table in stream_tables(source, schema, keep))
 
 
 def _file_batches(

@@ -1,3 +1,5 @@
+from zlib import crc32
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from support import classes, noise, setup_for, values
 
-from ngauto.data.reserve import with_reserve
+from ngauto.config import DataConfig
+from ngauto.data.holdout import hold_out
+from ngauto.data.leaks import with_labels
+from ngauto.data.reserve import read_reserve, with_reserve
 from ngauto.data.split import Split
 from ngauto.data.split_plan import SplitPlan
 from ngauto.errors import InputError
@@ -150,6 +155,53 @@ def test_the_wait_holds_before_a_given_dev_file():
 def test_reserve_rows_of_a_trained_group_stay_out_of_dev():
     data = {"dev": classes(100, seed=1).assign(who=range(100, 200)), "group": "who"}
     setup = setup_for(classes(300).assign(who=np.arange(300) % 100), data)
-    dataset = with_reserve(setup.dataset, classes(80, seed=2).assign(who=np.r_[0.0:40, 300:340]), setup.config.data)
+    rows, config = classes(80, seed=2).assign(who=np.r_[0.0:40, 300:340]), setup.config
+    dataset = with_reserve(setup.dataset, read_reserve(rows, setup.dataset, config.data, config.base), config.data)
     grown = Split(dataset, setup.parts, SplitPlan(pooled=False, folds=2, dev_batches=(0,)), 0, {0})
     assert grown.sizes.dev == 50 + 40
+
+
+def test_the_users_folds_are_the_folds_and_are_not_learnt():
+    fold = np.random.default_rng(0).integers(-1, 4, 400)
+    split = split_of(classes(400).assign(k=fold), {"folds": "k"}, folds=3)
+    assert "k" not in split.dataset.layout.inputs
+    assert (split.parts.user_folds, split.parts.test.tolist()) == (3, np.flatnonzero(fold == 3).tolist())
+    for number, (train, dev) in enumerate(sides(split)):
+        assert sorted(dev) == np.flatnonzero(fold == number).tolist()
+        assert sorted(train) == np.flatnonzero((fold != number) & (fold != 3)).tolist()
+
+
+def test_a_copy_in_another_of_the_users_folds_is_not_trained_on():
+    rows = pd.concat([noise(90)] * 2).assign(k=np.r_[np.arange(90) % 3, np.arange(1, 91) % 3])
+    split = split_of(rows, {"folds": "k", "test": noise(50, seed=1)}, folds=3)
+    assert split.parts.user_folds == 3
+    assert not any(set(train % 90) & set(dev % 90) for train, dev in sides(split))
+
+
+@pytest.mark.parametrize("keys", [{}, {"time": "t"}, {"group": "who"}])
+def test_rows_that_an_earlier_run_chose_by_are_not_sealed_as_test(load, keys):
+    dataset = load(classes(1000).assign(t=np.arange(1000) / 7, who=np.arange(1000) // 8), **keys)
+    chosen_by = with_labels(dataset.contents, dataset.sample.y)[:900]
+    parts = hold_out(dataset, DataConfig(train="", target="y", **keys), 0, chosen_by)
+    assert sorted(parts.test) == list(range(904 if "group" in keys else 900, 1000))
+
+
+@pytest.mark.parametrize("folds", [2, 3, 5])
+def test_the_train_rung_scores_the_dev_rows_where_they_were_trained_on(folds):
+    setup = setup_for(values(12_000))
+    split = Split(setup.dataset, setup.parts, SplitPlan(folds=folds, train_rows_scored=None), 0, set())
+    assert sorted(split.rows("train")) == sorted(split.rows("dev"))
+    for fold in split.folds():
+        scored = split.scored[fold.slots[fold.slots < split.slots["train"].stop]]
+        assert scored.tolist() == fold.train[: len(scored)].tolist()
+
+
+def test_the_fit_that_is_scored_on_test_sees_nothing_from_the_wait_on():
+    split = split_of(classes(1000).assign(t=range(1000)), {"time": "t", "wait": 30})
+    fold = split.final_fold_without_test
+    assert sorted([*fold.train, *fold.stop]) == list(range(split.parts.test.min() - 29))
+
+
+def test_a_splits_version_depends_on_its_fields_alone():
+    checksum = crc32(b'{"folds": 5, "train_batches": [0]}')
+    assert SplitPlan(train_batches=(0,), folds=5).version == f"{checksum:08x}"

@@ -110,3 +110,10 @@ def test_regression_targets_read_like_any_number_column():
 def test_a_contradiction_is_refused(labels, keys, message):
     with pytest.raises(InputError, match=message):
         infer(labels, **keys)
+
+
+@pytest.mark.parametrize("labels", [["low", "high"], ["low", "mid", "high"]])
+def test_a_label_that_training_lacks_is_shown(load, labels):
+    train = pd.DataFrame({"x": np.arange(12) / 5, "y": labels * (12 // len(labels))})
+    with pytest.raises(InputError, match=r"data\.test: 'y' holds 'low\.'"):
+        load(train, test=train.assign(y=train.y + "."))

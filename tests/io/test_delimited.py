@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 from ngauto.config import DataConfig
 from ngauto.errors import InputError
 from ngauto.io import delimited
-from ngauto.io.tables import read_first, stream_like
+from ngauto.io.tables import read_first, stream_tables
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50)
 words = st.text('abü€ ,;|"\t\n#', max_size=8).map(lambda inner: f"w{inner}w")
@@ -46,7 +46,7 @@ def test_a_written_table_reads_back(tmp_path_factory, rows, dialect, dates, enco
     path.write_bytes((title + text).encode(encoding))
     with patch.object(delimited, "BLOCK_CHARACTERS", block):
         table = read_first(DataConfig(train=path, target="y"), path.parent)
-        again = pd.concat([typed for typed, _ in stream_like(path, table.schema)], ignore_index=True)
+        again = pd.concat([batch.frame for batch in stream_tables(path, table.schema)], ignore_index=True)
     assert_frame_equal(table.frame, frame.drop(columns="y"), check_exact=True)
     assert_frame_equal(again, table.frame, check_exact=True)
     assert table.target.tolist() == frame.y.tolist()

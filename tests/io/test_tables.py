@@ -8,13 +8,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
+from pandas import testing
 
 from ngauto.config import DataConfig
 from ngauto.errors import InputError
 from ngauto.io import delimited, limits
 from ngauto.io.schema import Schema
-from ngauto.io.tables import read_first, read_like, stream_like
+from ngauto.io.tables import read_first, read_like, stream_tables
 
 CLEAN = "size,town,y\n1.5,Köln,a\n1200.25,Bonn,b\n,Köln,a\n-3,,b\n"
 EXPECTED = pd.DataFrame({"size": [1.5, 1200.25, np.nan, -3], "town": ["Köln", "Bonn", "Köln", None]})
@@ -22,36 +22,18 @@ GERMAN = "size;town;y\n1,5;Köln;a\n1.200,25;Bonn;b\n;Köln;a\n-3;;b\n"
 
 
 @pytest.fixture
-def write(tmp_path):
-    def write(content, name="train.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
-def read(tmp_path, write):
-    def read(source, target="y", **keys):
-        train = write(source) if isinstance(source, str | bytes) else source
-        return read_first(DataConfig(train=train, target=target, **keys), tmp_path)
-
-    return read
-
-
-@pytest.fixture
-def column(read):
-    """Reads these cells as the column x."""
-    return lambda cells, **keys: read("x\ty\n" + "".join(f"{cell}\ta\n" for cell in cells), **keys)
-
-
-@pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 64)
 
 
+def assert_frame_equal(found, expected):
+    """Under pandas 2, a frame that is built by hand has nanoseconds."""
+    times = dict.fromkeys(expected.select_dtypes("datetime"), "datetime64[us]")
+    testing.assert_frame_equal(found, expected.astype(times))
+
+
 def streamed(source, schema):
-    return pd.concat([typed for typed, _ in stream_like(source, schema)], ignore_index=True)
+    return pd.concat([table.frame for table in stream_tables(source, schema)], ignore_index=True)
 
 
 SAVED_AS = {
@@ -263,8 +245,8 @@ def test_other_tables_match_by_name_through_a_stored_schema(read, write, tmp_pat
 def test_streaming_keeps_every_row_in_order_with_chosen_columns_as_written(read, write, small_blocks):
     rows = [f'{i:04},{i},"line\n{i}"' for i in range(50)]
     path = write("\n".join(["id,size,town", ",,", *rows]), "new.csv")
-    batches = list(stream_like(path, read(CLEAN).schema, keep=["id"]))
-    typed, kept = (pd.concat(frames) for frames in zip(*batches, strict=True))
+    batches = list(stream_tables(path, read(CLEAN).schema, keep=["id"]))
+    typed, kept = pd.concat([it.frame for it in batches]), pd.concat([it.kept for it in batches])
     assert len(batches) > 5
     np.testing.assert_array_equal(typed["size"], [np.nan, *range(50)])
     assert kept.id.tolist()[1:] == [f"{i:04}" for i in range(50)]
@@ -273,8 +255,8 @@ def test_streaming_keeps_every_row_in_order_with_chosen_columns_as_written(read,
 def test_an_empty_table_streams_one_empty_batch(read, write):
     schema = read(CLEAN).schema
     for source in (write("size,town\n", "new.csv"), EXPECTED.head(0)):
-        ((typed, _),) = stream_like(source, schema)
-        assert_frame_equal(typed, EXPECTED.head(0))
+        (table,) = stream_tables(source, schema)
+        assert_frame_equal(table.frame, EXPECTED.head(0))
 
 
 def test_typed_frames_are_converted_and_left_unchanged(read):
@@ -326,3 +308,74 @@ def test_limits_are_refused(read, column, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 3)
     with pytest.raises(InputError, match="more than 3 rows"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("word", ["Köln", "−2 m", "€", "東京", "½ µg", "…"])
+def test_utf8_is_never_taken_for_another_encoding(column, word):
+    assert column([word]).frame.x.tolist() == [word]
+
+
+def test_accents_are_composed_under_any_version_of_arrow(column):
+    assert column(["Ko\u0308ln", "K\u00f6ln"]).frame.x.tolist() == ["K\u00f6ln"] * 2
+
+
+def test_rows_that_end_early_keep_their_places(read, small_blocks):
+    lines = [f"{row},a,{row}" if row % 3 else f"{row},b" for row in range(40)]
+    table = read("x,y,z\n" + "\n".join(lines))
+    assert table.frame.x.tolist() == list(range(40))
+    np.testing.assert_array_equal(table.frame.z, [row if row % 3 else np.nan for row in range(40)])
+    assert "'0,b' end early" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("last", "known", "is_kept"),
+    [
+        ("Total,7,east", (), True),
+        ("Total,7,", (), True),
+        ("Total,3,", ["Total"], True),
+        ("Total,3,", (), False),
+        ("Esso on the ring road,,", ["Esso on the ring road"], True),
+        ("Source: our books,,", (), False),
+    ],
+)
+def test_a_last_row_is_predicted_unless_it_plainly_is_no_data(read, write, last, known, is_kept):
+    schema = read("brand,litres,area,y\nEsso,1,east,a\nShell,2,west,b\n").schema
+    path = write(f"brand,litres,area\nEsso,1,east\nShell,2,west\n{last}\n", "new.csv")
+    assert sum(len(table.frame) for table in stream_tables(path, schema, categories=[known])) == (3 if is_kept else 2)
+
+
+def test_a_complete_row_called_total_is_trained_on(read):
+    assert len(read("brand,litres,y\nEsso,1,a\nShell,2,b\nTotal,9,a\n").frame) == 3
+    assert len(read("brand,litres,y\nEsso,1,a\nShell,2,b\nTotal,3,2\n").frame) == 2
+
+
+def test_a_number_names_the_column_with_that_label(read):
+    frame = pd.DataFrame([[1, 2, 3, 4]])
+    assert [read(frame, target=target).target[0] for target in (0, 3, -2)] == [1, 4, 3]
+    with pytest.raises(InputError, match='Write "3" for it, or "2"'):
+        read(frame.to_csv(index=False), target=3, header=True)
+
+
+def test_parquet_keeps_what_pandas_stored(read, tmp_path):
+    frame = pd.DataFrame(
+        {"store": pd.Categorical([7, 5, 7]), "card": pd.array([None, 2**60 + 1, 2**60 + 2]), "y": [0, 1, 0]},
+        index=pd.Index([10.5, 30.5, 20.5], name="visit"),
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    for source in (tmp_path / "t.parquet", frame):
+        table = read(source, target=-1)
+        assert table.frame.fillna("").to_dict("list") == {
+            "store": ["7", "5", "7"],
+            "card": ["", str(2**60 + 1), str(2**60 + 2)],
+        }
+        assert read(source, time="visit").frame.visit.tolist() == [10.5, 30.5, 20.5]
+        assert next(stream_tables(source, table.schema, keep=["card"])).kept.card[2] == 2**60 + 2
+
+
+def test_a_partitioned_folder_is_one_table(read, tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 3.5], "y": [0, 1, 0], "year": [2023, 2024, 2024], "town": ["a", "a", "b"]})
+    frame.to_parquet(tmp_path / "sales", partition_cols=["year", "town"])
+    (tmp_path / "sales" / "_SUCCESS").touch()
+    table = read(tmp_path / "sales")
+    assert_frame_equal(table.frame, frame.drop(columns="y").astype({"year": float}))
+    assert_frame_equal(streamed(tmp_path / "sales", table.schema), table.frame)
