@@ -20,7 +20,7 @@ EXTRAPOLATION = 0.5  # a value counts up to this share of the training range bey
 OUTLIER_REACH = 25  # times the range of the middle 96% of a column: a training value further out is a typing error
 FLAG_GAP = 1.4  # between a flag's two values, once scaled: about how far apart two standardised values usually lie
 # A column gets a flag for its missing values if they are this share of the rows, or this many.
-MIN_MISSING_SHARE, MIN_MISSING_ROWS = 0.005, 20
+MIN_MISSING_SHARE, MIN_MISSING_ROWS = 0.005, 10
 _LARGEST = float(np.finfo(np.float32).max)
 
 

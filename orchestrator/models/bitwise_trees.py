@@ -5,6 +5,7 @@ is a bit set, so that one AND sends 64 rows down a split. Boosted trees are smal
 which is what makes this pay. The tests hold it to LightGBM's own predictions.
 """
 
+import math
 import re
 
 import numpy as np
@@ -78,7 +79,7 @@ class _Conditions:
         # Where training had no NaN, LightGBM reads one as 0.
         nan_goes_right = np.where(decision & NAN_IS_MISSING, (decision & DEFAULT_LEFT) == 0, threshold < 0)
         limit = rounded_down(threshold)
-        key = (2 * feature + nan_goes_right) << 32 | limit.view(np.uint32)
+        key = _joined(2 * feature + nan_goes_right, limit.view(np.uint32))
         numeric = np.flatnonzero(is_numeric)
         _, first, distinct = np.unique(key[numeric], return_index=True, return_inverse=True)
         first = numeric[first]
@@ -95,13 +96,14 @@ class _Conditions:
         words = model.values("cat_threshold").astype("<u4")
         set_bits = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
         split = first_bit.searchsorted(set_bits, side="right") - 1
-        levels, level = np.unique(features[split] << 32 | set_bits - first_bit[split], return_inverse=True)
-        self.level_features, self.level_codes = levels >> 32, (levels & 0xFFFFFFFF).astype(np.float32)
+        levels, level = np.unique(_joined(features[split], set_bits - first_bit[split]), return_inverse=True)
+        self.level_features, codes = np.divmod(levels, 2**32)
+        self.level_codes = codes.astype(np.float32)
         self.left_levels = _unions(split, level, shape=(len(features), len(levels)))
 
     def branches(self, x: Array) -> Array:
         """The bit sets of the rows that go each way: row 2c is the left of condition c, and row 2c + 1 its right."""
-        columns = np.zeros((x.shape[1], -(-len(x) // 64) * 64), dtype=np.float32)
+        columns = np.zeros((x.shape[1], 64 * math.ceil(len(x) / 64)), dtype=np.float32)
         columns[:, : len(x)] = x.T
         numeric = len(self.features)
         branches = np.empty((numeric + self.left_levels.shape[0], 2, columns.shape[1] // 64), dtype=np.uint64)
@@ -129,14 +131,16 @@ class _TreeGroup:
         trees, codes, numbered = [tree], [code], 0
         while len(parents := np.flatnonzero(code >= 0)):
             split = first_split[tree[parents]] + code[parents]
-            self.depths.append((np.repeat(numbered + parents, 2), (2 * conditions[split, None] + [0, 1]).ravel()))
+            branches: Array = 2 * conditions[split, None] + np.arange(2)
+            self.depths.append((np.repeat(numbered + parents, 2), branches.ravel()))
             numbered += len(code)
             tree, code = np.repeat(tree[parents], 2), children[split].ravel()
             trees.append(tree)
             codes.append(code)
         tree, code = np.concatenate(trees), np.concatenate(codes)
         # For each binary digit and tree, the leaves whose number has that digit set.
-        digit, node = np.nonzero((code < 0) & (~code >> np.arange(self.digits)[:, None] & 1 == 1))
+        leaf = np.where(code < 0, ~code, 0)
+        digit, node = np.nonzero(leaf & (1 << np.arange(self.digits)[:, None]))
         self.leaves_with_digit = _unions(digit * self.trees + tree[node], node, (self.digits * self.trees, len(code)))
 
     def values_reached(self, branches: Array, rows: int) -> Array:
@@ -153,6 +157,12 @@ class _TreeGroup:
             leaf += leaf
             leaf += digit
         return self.values.take(leaf + self.first_leaf)
+
+
+def _joined(high: Array, low: Array) -> Array:
+    """One integer for each pair of 32-bit ones."""
+    joined: Array = high * 2**32 + low
+    return joined
 
 
 def _bit_sets(flags: Array) -> Array:

@@ -90,7 +90,8 @@ class Network(Predictor, Storable, kind="network"):
         return np.concatenate([x, self.bins(x)], axis=1) if len(self.bins) else x
 
     def _output(self, layers: Layers, x: Array) -> Array:
-        return np.vstack([layers.forward(self._with_bins(x[chunk])) for chunk in chunks(len(x), CHUNK_ROWS)])
+        outputs = [layers.forward(self._with_bins(x[chunk])) for chunk in chunks(len(x), CHUNK_ROWS)]
+        return np.vstack(outputs)
 
     @cached_property
     def _layers(self) -> Layers:

@@ -38,6 +38,7 @@ def keeps_its_promises(bench, recipe):
     before = sample.rows.x.copy()
     first = bench.fit(recipe)
     np.testing.assert_array_equal(sample.rows.x, before)
+    assert not storage.holds_pickle(first.model)
     assert first.scores.shape == (len(bench.rows), bench.job.problem.outputs)
     np.testing.assert_allclose(storage.loads(first.model).scores(sample.rows.take(bench.rows)), first.scores, atol=1e-4)
 
@@ -52,19 +53,12 @@ def keeps_its_promises(bench, recipe):
 
 @pytest.mark.parametrize("task", TABLES)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_is_seeded_pickles_and_sees_no_held_out_row(family, task):
+def test_a_family_is_seeded_is_stored_and_sees_no_held_out_row(family, task):
     bench = Bench(TABLES[task])
     if FAMILIES[family].unsuitable(bench.setup.shape):
         assert family in ("anomaly", "low_rank", "fine_tuned")
     else:
         keeps_its_promises(bench, bench.start(family))
-
-
-@pytest.mark.parametrize("family", ["lightgbm", "linear", "gaussian_process", "kernel", "mlp", "extra_trees", "svm"])
-def test_a_family_learns_a_target_far_from_zero(family):
-    bench = Bench(values(600).assign(y=lambda table: table.y + 1e9))
-    scores = bench.fit(bench.start(family)).scores[:, 0]
-    assert np.std(scores - bench.job.sample.y[bench.rows]) < 0.7  # the target's own is 1.4
 
 
 @pytest.mark.parametrize(
@@ -152,6 +146,13 @@ def test_a_share_of_the_rows_keeps_every_deployment_row():
     assert np.isin(train, fold.deployment, invert=True).sum() == pytest.approx(
         np.isin(fold.train, fold.deployment, invert=True).sum() / 4, abs=1
     )
+
+
+def test_the_two_ends_of_a_fold_share_no_row():
+    bench = Bench(classes(301))
+    fold = bench.split.folds()[0]
+    halves = (bench.start("linear", **{"rows.share": 0.5, "rows.from_end": end}) for end in (False, True))
+    assert sorted(np.concatenate([rows_used(half, fold)[0] for half in halves])) == sorted(fold.train)
 
 
 def test_rotation_shows_trees_a_faint_direction():

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from models.samples import sample_of, shape_of
 from sklearn.gaussian_process.kernels import RBF, Matern
 from support import Bench, values
 
-from ngauto.models.distance import likelihood_slopes
-from ngauto.models.similarity import similarity, squared_distances
+from ngauto.features.scaling import Scaler
+from ngauto.models.base import Fitting
+from ngauto.models.distance import learn_distance, likelihood_gradients
+from ngauto.models.similarity import Anchors, similarity
 
 KERNELS = {"gaussian": RBF(0.5**0.5), "matern": Matern(nu=1.5), "laplace": Matern(nu=0.5)}
 POINTS = np.random.default_rng(0).normal(0, 0.5, (40, 3)).astype(np.float32)
@@ -12,12 +15,12 @@ POINTS = np.random.default_rng(0).normal(0, 0.5, (40, 3)).astype(np.float32)
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_kernel_is_scikit_learns(kernel):
-    ours = similarity(kernel, squared_distances(POINTS, POINTS))
+    ours = similarity(kernel, Anchors(POINTS).squared_distances(POINTS))
     np.testing.assert_allclose(ours, KERNELS[kernel](POINTS), atol=2e-3)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_the_slopes_are_those_of_the_marginal_likelihood(kernel):
+def test_the_gradients_are_those_of_the_marginal_likelihood(kernel):
     targets, noise = np.sin(3 * POINTS[:, :1]), np.linspace(0.05, 0.2, len(POINTS))
 
     def likelihood(points, noise):
@@ -26,7 +29,7 @@ def test_the_slopes_are_those_of_the_marginal_likelihood(kernel):
             -(len(points) * np.log((targets * np.linalg.solve(gram, targets)).sum()) + np.linalg.slogdet(gram)[1]) / 2
         )
 
-    by_point, by_noise = likelihood_slopes(kernel, POINTS, targets, noise)
+    by_point, by_noise = likelihood_gradients(kernel, POINTS, targets, noise)
     points, nudge = POINTS.astype(float), np.random.default_rng(1).normal(0, 1e-6, POINTS.shape)
     here = likelihood(points, noise)
     assert (by_point * nudge).sum() == pytest.approx(likelihood(points + nudge, noise) - here, rel=0.01)
@@ -47,3 +50,20 @@ def test_a_learnt_distance_beats_a_fixed_one(rule):
 def test_constant_or_repeated_rows_are_no_trouble(spoil):
     bench = Bench(spoil(values(300, columns=2)))
     assert bench.error(bench.start("gaussian_process")) < 1.2 * bench.job.sample.y.std()
+
+
+def noise_learnt(x, y):
+    sample, params = sample_of(x, y), {"kernel": "matern", "bins": 0, "restraint": 2.5, "steps": 30}
+    return learn_distance(Scaler(sample.rows), params, sample, Fitting(shape_of(sample).problem))[1]
+
+
+def test_equal_rows_with_different_targets_show_the_noise():
+    x = np.repeat(np.arange(4.0), 40)[:, None]
+    noise = np.random.default_rng(0).normal(size=160) * (np.arange(160) % 40 > 0)  # each value's first row has none
+    assert noise_learnt(x, x[:, 0] + noise) > 10 * noise_learnt(x, x[:, 0] + noise / 100)
+
+
+def test_copies_of_rows_do_not_hide_the_noise():
+    x, noise = np.random.default_rng(0).normal(size=(2, 100, 1))
+    y = (x + noise)[:, 0]
+    assert noise_learnt(np.tile(x, (3, 1)), np.tile(y, 3)) == pytest.approx(noise_learnt(x, y), rel=0.05)
