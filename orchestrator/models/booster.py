@@ -19,7 +19,6 @@ from ngauto.models.base import Fitting, Predictor, Problem
 from ngauto.models.bitwise_trees import BitwiseTrees
 from ngauto.utils.arrays import Array, Index, Scores
 
-MIN_ROWS_FOR_THREADS = 500  # in a prediction
 MAX_WORDS = 500
 MAX_LEVELS = 100  # of a category that trees split on by level: with more they overfit at once
 # Bin edges come from a sample of about this many non-zero cells, since finding them sorts each column.

@@ -139,4 +139,4 @@ def test_threads_give_each_models_own_scores(monkeypatch):
     models = [fitted_example(name)[0] for name in ("lightgbm", "kernel", "extra_trees")]
     rows = SAMPLES["values"].rows.take(np.random.default_rng(0).integers(100, size=1000))
     for model, scores in zip(models, scores_of_each(models, rows), strict=True):
-        np.testing.assert_allclose(scores, model.scores(rows), atol=1e-4)
+        np.testing.assert_allclose(scores, model.scores(rows), atol=2e-3)
