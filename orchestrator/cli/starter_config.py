@@ -1,4 +1,4 @@
-"""`ngauto init`: a commented config, from a look at the file."""
+"""`ngauto init`: writes a commented config that fits a table or a folder of images."""
 
 import json
 import os
@@ -18,7 +18,7 @@ TEMPLATE = """\
 train = {train}
 target = {target}
 task = "{task}"
-{positive}# dev = "field.csv"        # labelled rows like those of deployment, if they differ from train
+{positive}# dev = "deployed.csv"     # labelled rows like those of deployment, if they differ from train
 # test = "test.csv"        # otherwise 15% of the rows are sealed as test
 # ignore = []              # columns that will not be known at prediction time
 # group = {group}  # rows that belong together stay on one side of each split
@@ -34,6 +34,7 @@ budget = "10m"             # such as "90s" or "8h"
 
 
 def write_config(table: Path, target: str, output: Path) -> None:
+    """Reads the table as a run would, so that its faults show now and its notes go into the config."""
     if output.exists():
         raise InputError(f"{output} exists already. Name another file with --output.")
     column, dataset = _read(table, target)

@@ -25,7 +25,6 @@ class Wants:
     by_name: frozenset[str] = frozenset()  # words among its parameters, which may select columns
     like: Layout | None = None  # an earlier model's, whose choice of columns stands
     by_position: bool = False  # the model selects columns by position, so none may be dropped
-    native_categories: bool = False  # it is a booster: all categories are categoricals, and unseen ones are missing
     all_columns: bool = False  # the metric reads the rows' columns, ignored ones too
     resumed: tuple[Schema, Layout] | None = None  # of a run that goes on: its stored models need just these
 
@@ -52,8 +51,7 @@ def choose_columns(
     if not handed:
         notes += [f"{name!r} is read as {pattern.description}." for name, pattern in patterns.items()]
     layout, names = plan_layout(frame, learnt, patterns, pixels), tuple(column.name for column in handed)
-    dtypes = plan_dtypes(train, names, layout.categories, native_categories=wants.native_categories)
-    return layout.but(as_read=names, dtypes=dtypes)
+    return layout.but(as_read=names, dtypes=plan_dtypes(train, names, layout.categories))
 
 
 def _pixels(data: DataConfig, offered: list[Column]) -> int:

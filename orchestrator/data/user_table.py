@@ -43,9 +43,7 @@ def categorical(categories: pd.Index, **fields: Any) -> UserDtype:
     return UserDtype(name="category", categories=tuple(values), categories_dtype=str(categories.dtype), **fields)
 
 
-def plan_dtypes(
-    table: Table, names: Iterable[str], categories: Mapping[str, tuple[str, ...]], *, native_categories: bool = False
-) -> dict[str, UserDtype]:
+def plan_dtypes(table: Table, names: Iterable[str], categories: Mapping[str, tuple[str, ...]]) -> dict[str, UserDtype]:
     """The dtypes of the training table's columns. `categories` has the values of those that are learnt as such."""
     columns, given, dtypes = {column.name: column for column in table.schema.columns}, given_columns(table), {}
     for name in names:
@@ -53,8 +51,8 @@ def plan_dtypes(
         is_categorical = is_own and isinstance(given[name].dtype, pd.CategoricalDtype)
         if is_categorical:
             dtype = categorical(given[name].cat.categories, ordered=given[name].cat.ordered, own=True)
-        elif name in categories and (native_categories or not is_own):
-            dtype = categorical(pd.Index(categories[name], dtype=TEXT_DTYPE), extensible=not native_categories)
+        elif name in categories and not is_own:
+            dtype = categorical(pd.Index(categories[name], dtype=TEXT_DTYPE), extensible=True)
         elif is_own:
             dtype = UserDtype(name=str(given[name].dtype), own=True, is_text=_is_text(given[name]))
         else:

@@ -31,6 +31,7 @@ WORDED = (
 DATE = f"{FULL_YEAR_FIRST}|{NEEDS_ORDER}|{WORDED}"
 COMPACT = r"[12]\d{3}(?:\d{4}(?:T?\d{6}Z?)?)?"  # read only in a column that is known to hold dates
 PARTS = r"^(?P<first>\d+)(?P<mark>[./-])(?P<second>\d+)[./-](?P<third>\d+)(?P<clock>.*)$"
+FAR_YEAR = r"^(?P<before>(?:[^:]*[^\d:])?)(?P<year>0001|1[0-6]\d\d|2[3-9]\d\d|[3-9]\d{3})(?P<after>\D|$)"
 TIME = r"\d:\d\d|T\d{6}"
 ZONE = r"(?:\d:\d\d|T\d{6}).*(?:Z$|UTC|GMT|[+-]\d)"
 UNIT = "datetime64[us]"
@@ -96,19 +97,32 @@ def parse_dates(cells: pa.Array, order: Order | None, where: str) -> Parsed:
     shaped = pc.if_else(needs_order | matches(distinct, f"{FULL_YEAR_FIRST}|{WORDED}|{COMPACT}"), distinct, None)
     if needs_order.any():
         shaped = pc.replace_with_mask(shaped, needs_order, _as_iso(distinct.filter(needs_order), order, where))
-    values = _times(shaped, "ISO8601")
-    rest = np.isnat(values) & present(shaped)
-    # The general parser would swap an impossible month with the day, and take the year 0001 for 2001.
-    rest &= ~matches(shaped, r"\d{4}[./-](?:1[3-9]|[2-9]\d).*|0001.*|\d+")
-    if rest.any():
-        # It would also take GMT+2 for two hours behind.
-        values[rest] = _times(pc.replace_substring_regex(shaped.filter(rest), "(?:GMT|UTC)([+-])", r"\1"), "mixed")
-    if (rest := np.isnat(values) & matches(shaped, r"(?:0001|2[3-9]\d\d|[3-9]\d{3})-.*")).any():
-        # pandas 2 reads no year before 1677 or after 2262.
-        days = pc.utf8_slice_codeunits(shaped.filter(rest), 0, len("9999-12-31"))
-        values[rest] = np.asarray(pc.strptime(days, "%Y-%m-%d", "us", error_is_null=True))
+    values = _parse_any_year(shaped)
     values = values[np.asarray(pc.index_in(text, distinct))]
     return Parsed(values, text.filter(np.isnat(values) & present(text)))
+
+
+def _parse_any_year(text: pa.Array) -> np.ndarray:
+    """pandas 2 reads no year before 1677 or after 2262, so such a date is read in the year 2000 and then moved."""
+    found = pc.extract_regex(text, FAR_YEAR)
+    if found.null_count == len(found):
+        return _parse(text)
+    is_far = present(found)
+    values = _parse(pc.replace_substring_regex(text, FAR_YEAR, r"\12000\3", max_replacements=1))
+    years = np.asarray(found.filter(is_far).field("year").cast(pa.int64()))
+    months = values[is_far].astype("datetime64[M]")
+    values[is_far] = months + (12 * (years - 2000)).astype("timedelta64[M]") + (values[is_far] - months)
+    return values
+
+
+def _parse(text: pa.Array) -> np.ndarray:
+    values = _times(text, "ISO8601")
+    rest = np.isnat(values) & present(text)
+    if rest.any():
+        # The general parser would swap an impossible month with the day, and take GMT+2 for two hours behind.
+        rest &= ~matches(text, r"\d{4}[./-](?:1[3-9]|[2-9]\d).*|\d+")
+        values[rest] = _times(pc.replace_substring_regex(text.filter(rest), "(?:GMT|UTC)([+-])", r"\1"), "mixed")
+    return values
 
 
 def _as_iso(text: pa.Array, order: Order | None, where: str) -> pa.Array:

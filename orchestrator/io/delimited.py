@@ -96,8 +96,8 @@ def _encoding(path: Path, configured: str | None) -> str:
         sample = file.read(ENCODING_SAMPLE_BYTES)
     while len(sample) > ENCODING_SAMPLE_BYTES / 2 and sample[-1] >= 0x80:  # end on a whole character
         sample = sample[:-4]
-    candidates = ["utf_16", "utf_16_le", "utf_32"] if b"\0" in sample else ["utf_8"]
-    # The threshold rules out text that looks like noise, which a table may.
+    candidates = ["utf_32", "utf_16", "utf_16_le" if sample[1:2] == b"\0" else "utf_8"]
+    # With a threshold, the library would reject text that looks like noise, as a table may.
     unicode = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=math.inf).best()
     return unicode.encoding if unicode and not (configured and sample.isascii()) else other
 

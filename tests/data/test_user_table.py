@@ -78,8 +78,6 @@ def test_a_files_categories_are_categoricals_with_the_same_codes_at_prediction(l
     frame = encoder_of(dataset).encode(new).frame
     assert (frame.risk.tolist(), frame.risk.cat.codes[0]) == (["medium", "dire"], 2)
     np.testing.assert_array_equal(frame["count"], [1, np.nan])
-    booster = encoder_of(load(path, Wants(table=True, native_categories=True)))
-    assert booster.encode(new).frame.risk.cat.codes.tolist() == [2, -1]
 
 
 def test_a_model_of_format_1_still_gets_sorted_categoricals_and_floats(load):
