@@ -1,69 +1,131 @@
-"""Error analysis: where on dev the model goes wrong."""
+"""Error analysis: where on the dev rows a model goes wrong, and what fixing that could gain."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
-from ngauto.data.layout import Layout
 from ngauto.diagnosis.analyses import ClassScore, ErrorAnalysis, Example, Slice
+from ngauto.diagnosis.column_labels import ColumnLabel
+from ngauto.diagnosis.prediction_curves import classification_curves, regression_curves
+from ngauto.diagnosis.slices import high_loss_slices, mean_loss
 from ngauto.metrics.base import Metric
-from ngauto.metrics.estimate import BLOCKS, Truth
+from ngauto.metrics.estimate import Truth
 from ngauto.metrics.scores import labels, probabilities
-from ngauto.utils.arrays import Array, Scores
+from ngauto.utils.arrays import Array, Index, Scores
 
-FALSE_ALARMS = 0.02  # the chance of reporting any slice when error is even
-MIN_ROWS = 20
-MAX_CELLS = 400_000
-MAX_CLASSES_SHOWN = 30
-Place = Callable[[int], tuple[str, int]]  # from a dev row's position to its source and row number
+CERTAIN = 30.0  # log-odds at which a prediction has no loss left
+MAX_CLASSES_IN_MATRIX = 30
+MAX_SUSPECTS = 15
+SUSPECT_MARGIN = 0.8  # by which another class is likelier than the label: odds of 9 to 1 for two classes
+SUSPECT_MISS = 8  # times the median miss: over 5 standard deviations, were the noise normal
+ROW_LOSSES = {
+    "log_loss": "log loss",
+    "squared": "mean squared error",
+    "absolute": "mean absolute error",
+    "quantile": "pinball loss",
+    "tweedie": "deviance",
+}
 
 
-def analyse_errors(
-    x: Array,
-    layout: Layout,
-    truth: Truth,
-    scores: Scores,
-    metric: Metric,
-    threshold: float,
-    classes: tuple[str, ...],
-    place: Place,
-) -> ErrorAnalysis:
-    chosen = labels(scores, threshold)
-    losses = (chosen != truth.y).astype(float) if metric.reads_labels else metric.objective.losses(truth.y, scores)
-    row_loss = "error rate" if metric.reads_labels else f"mean {metric.objective.kind.removesuffix('_loss')} loss"
-    perfect = truth.y[:, None]
-    if classes:
-        perfect = 30.0 * (2 * perfect - 1 if scores.shape[1] == 1 else perfect == np.arange(len(classes)))
-    slices = []
-    for where, inside in _worst_slices(x, layout, truth, losses):
-        mended = metric.loss(truth, np.where(inside[:, None], perfect, scores), threshold)
-        error, elsewhere = (
-            float(np.average(losses[side], weights=truth.weight[side] + 1e-12)) for side in (inside, ~inside)
+class RowDetails(NamedTuple):
+    """The fields of an `Example` that come from the user's table."""
+
+    source: str
+    row: int
+    identifier: str = ""
+    text: str = ""
+    thumbnail: str = ""
+
+
+@dataclass(frozen=True)
+class DevPredictions:
+    """A model's predictions for dev rows that it was not trained on."""
+
+    truth: Truth
+    scores: Scores
+    metric: Metric
+    threshold: float
+    classes: tuple[str, ...]
+    details: Callable[[int], RowDetails]  # of the row at a position
+
+    @cached_property
+    def chosen(self) -> Array:
+        """The number of each row's predicted class."""
+        return labels(self.scores, self.threshold)
+
+    @cached_property
+    def losses(self) -> Array:
+        """Each row's loss under the objective that models are trained on."""
+        return self.metric.objective.losses(self.truth.y, self.scores)
+
+    @cached_property
+    def _loss(self) -> float:
+        return self.metric.loss(self.truth, self.scores, self.threshold)
+
+    def gain_if_perfect(self, rows: Array) -> float:
+        """How much the metric would improve, were these rows predicted perfectly."""
+        y, mended = self.truth.y[rows, None], self.scores.astype(np.float64)
+        if not self.classes:
+            mended[rows] = y
+        elif self.scores.shape[1] == 1:
+            mended[rows] = np.where(y == 1, CERTAIN, -CERTAIN)
+        else:
+            mended[rows] = np.where(y == np.arange(len(self.classes)), CERTAIN, 0.0)
+        return self._loss - self.metric.loss(self.truth, mended, self.threshold)
+
+    def example(self, position: int, predicted_class: int | None = None) -> Example:
+        """The row at a position, beside the model's prediction or another class."""
+        y, confidence = self.truth.y[position], None
+        if self.classes:
+            chosen = self.chosen[position] if predicted_class is None else predicted_class
+            label, predicted = self.classes[y], self.classes[chosen]
+            confidence = float(probabilities(self.scores[[position]])[0, chosen])
+        else:
+            label, predicted = f"{y:,.7g}", f"{self.scores[position, 0]:,.7g}"
+        return Example(**self.details(position)._asdict(), label=label, predicted=predicted, confidence=confidence)
+
+
+def analyse_errors(dev: DevPredictions, x: Array, columns: Sequence[ColumnLabel | None]) -> ErrorAnalysis:
+    """`x` holds the dev rows' features, and `columns` names those that a slice may be made of."""
+    if dev.metric.reads_labels:
+        row_loss, losses = "error rate", (dev.chosen != dev.truth.y).astype(np.float64)
+    else:
+        row_loss, losses = ROW_LOSSES[dev.metric.objective.kind], dev.losses
+    slices = tuple(
+        Slice(
+            where=where,
+            rows=int(inside.sum()),
+            error=mean_loss(losses, dev.truth, inside),
+            error_elsewhere=mean_loss(losses, dev.truth, ~inside),
+            most_gain=dev.gain_if_perfect(inside),
         )
-        gain = metric.loss(truth, scores, threshold) - mended
-        slices.append(
-            Slice(where=where, rows=int(inside.sum()), error=error, error_elsewhere=elsewhere, most_gain=gain)
-        )
-    suspects = tuple(_suspects(truth, scores, classes, place))
-    found = ErrorAnalysis(row_loss=row_loss, slices=tuple(slices), suspects=suspects)
-    if not classes:
-        return found
-    counts = np.bincount(truth.y * len(classes) + chosen, minlength=len(classes) ** 2).reshape(len(classes), -1)
-    confusion = tuple(map(tuple, counts.tolist())) if len(classes) <= MAX_CLASSES_SHOWN else ()
-    return found.but(classes=class_scores(truth, chosen, classes), confusion=confusion)
+        for where, inside in high_loss_slices(x, columns, dev.truth, losses)
+    )
+    found = ErrorAnalysis(row_loss=row_loss, slices=slices, suspects=_suspects(dev))
+    if not dev.classes:
+        return found.but(curves=regression_curves(dev.truth, dev.scores))
+    classes = class_scores(dev.truth, dev.chosen, dev.classes)
+    curves = classification_curves(dev.truth, dev.scores, classes)
+    return found.but(classes=classes, confusion=_confusion(dev), curves=curves)
 
 
 def class_scores(truth: Truth, chosen: Array, classes: tuple[str, ...]) -> tuple[ClassScore, ...]:
+    """Precision, recall and F1 of each class. Each is None where no row defines it."""
+
     def share(part: float, whole: float) -> float | None:
         return float(part / whole) if whole else None
 
-    hits = np.bincount(chosen, truth.weight * (chosen == truth.y), len(classes))
+    right = chosen == truth.y
+    hits = np.bincount(chosen[right], truth.weight[right], len(classes))
     true, predicted = (np.bincount(side, truth.weight, len(classes)) for side in (truth.y, chosen))
+    rows = np.bincount(truth.y, minlength=len(classes))
     return tuple(
         ClassScore(
             label=label,
-            rows=int((truth.y == number).sum()),
+            rows=int(rows[number]),
             precision=share(hits[number], predicted[number]),
             recall=share(hits[number], true[number]),
             f1=share(2 * hits[number], true[number] + predicted[number]),
@@ -72,67 +134,24 @@ def class_scores(truth: Truth, chosen: Array, classes: tuple[str, ...]) -> tuple
     )
 
 
-def _worst_slices(x: Array, layout: Layout, truth: Truth, losses: Array) -> list[tuple[str, Array]]:
-    """At most one slice per column, by most excess error."""
-    step = -(-len(x) // 10_000)
-    tested = truth.take(np.arange(0, len(x), step))
-    # Tested on capped losses, since one wild row would make any slice that holds it look special.
-    capped = np.minimum(losses[::step], max(np.quantile(losses, 0.97), losses.mean() if np.ptp(losses) > 1 else 1e9))
-    excess = (capped - np.average(capped, weights=tested.weight)) * tested.weight
-    blocks = np.count_nonzero(np.bincount(tested.block))
-    names, found, tests = layout.names, [], 0
-    for column in range(layout.pixels, min(x.shape[1], layout.pixels + MAX_CELLS // len(tested))):
-        name, best = names[column], None
-        for where, rule in _slices_of(
-            x[::step, column], name, layout.categories.get(name), layout.origins.get(name, 0.0)
-        ):
-            inside = rule(x[::step, column])
-            if not MIN_ROWS <= inside.sum() <= 0.6 * len(inside):
-                continue
-            tests += 1
-            influence = np.bincount(tested.block, excess * (inside - inside.mean()), BLOCKS)
-            noise = max(
-                np.sqrt(max(influence @ influence - influence.sum() ** 2 / blocks, 0)),
-                excess.std() * np.sqrt(inside.sum() * (1 - inside.mean())),
-            )
-            if influence.sum() > (best[0] if best else 0):
-                best = (influence.sum(), stdtr(max(blocks - 1, 1), -influence.sum() / noise), where, rule(x[:, column]))
-        found += [best] if best else []
-    real = sorted((one for one in found if one[1] * tests < FALSE_ALARMS), key=lambda one: -one[0])
-    return [(where, inside) for _, _, where, inside in real[:6]]
+def _confusion(dev: DevPredictions) -> tuple[tuple[int, ...], ...]:
+    size = len(dev.classes)
+    if size > MAX_CLASSES_IN_MATRIX:
+        return ()
+    counts = np.bincount(dev.truth.y * size + dev.chosen, minlength=size**2).reshape(size, size)
+    return tuple(map(tuple, counts.tolist()))
 
 
-def _slices_of(
-    values: Array, name: str, levels: tuple[str, ...] | None, origin: float
-) -> Iterator[tuple[str, Callable[[Array], Array]]]:
-    yield f"{name} is empty", np.isnan
-    known = values[~np.isnan(values)]
-    if levels is not None:
-        for code in np.argsort(-np.bincount(known.astype(np.int64)))[:12]:
-            yield f"{name} is {levels[code]!r}", np.float32(code).__eq__
-    elif len(known):
-        edges = np.sort(known)[(np.array([0.1, 0.3, 0.7, 0.9]) * len(known)).astype(int)]
-        for edge in np.unique(edges):
-            yield f"{name} ≤ {float(edge) + origin:.6g}", edge.__ge__
-            yield f"{name} > {float(edge) + origin:.6g}", edge.__lt__
+def _suspects(dev: DevPredictions) -> tuple[Example, ...]:
+    """The rows whose labels the model contradicts most firmly."""
 
+    def firmest(doubt: Array, least: float) -> Index:
+        leading = np.argsort(-doubt, kind="stable")[:MAX_SUSPECTS]
+        return leading[doubt[leading] > least]
 
-def _suspects(truth: Truth, scores: Scores, classes: tuple[str, ...], place: Place) -> Iterator[Example]:
-    """Rows that a model which never saw them contradicts with confidence."""
-    if classes:
-        chances = probabilities(scores)
-        doubt = chances.max(axis=1) - chances[np.arange(len(truth)), truth.y] - 0.8
-    else:
-        missed = np.abs(scores[:, 0] - truth.y)
-        doubt = missed - 8 * np.median(missed)
-    for row in (row for row in np.argsort(-doubt)[:15] if doubt[row] > 0):
-        source, number = place(row)
-        if classes:
-            label, predicted, confidence = (
-                classes[truth.y[row]],
-                classes[chances[row].argmax()],
-                float(chances[row].max()),
-            )
-        else:
-            label, predicted, confidence = f"{truth.y[row]:.6g}", f"{scores[row, 0]:.6g}", None
-        yield Example(source=source, row=number, label=label, predicted=predicted, confidence=confidence)
+    if not dev.classes:
+        missed = np.abs(dev.scores[:, 0] - dev.truth.y)
+        return tuple(dev.example(position) for position in firmest(missed, SUSPECT_MISS * float(np.median(missed))))
+    chances = probabilities(dev.scores)
+    margin = chances.max(axis=1) - chances[np.arange(len(dev.truth)), dev.truth.y]
+    return tuple(dev.example(position, chances[position].argmax()) for position in firmest(margin, SUSPECT_MARGIN))
