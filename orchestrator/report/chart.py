@@ -1,6 +1,7 @@
 """What a chart shows, as plain data. `drawing` turns it into SVG, so nothing here imports matplotlib."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 # Mid tones, which can be read on a light page and on a dark one.
@@ -79,7 +80,13 @@ class Waterfall(NamedTuple):
     steps: Sequence[Step]
     end: tuple[str, float, str]
     legend: Sequence[Key] = ()
+    min_span: float = 0.0  # of the axis, so that two charts side by side can share a scale
     caption: str = ""
+
+    @property
+    def reached(self) -> list[float]:
+        """The value at the start, and after each step."""
+        return list(accumulate((step.change for step in self.steps), initial=self.start[1]))
 
 
 Chart = Plot | Waterfall

@@ -8,9 +8,9 @@ from typing import Any
 from ngauto.diagnosis.findings import LearningCurve
 from ngauto.record.audit import Audit
 from ngauto.record.events import Round, Trial
-from ngauto.report.blocks import Section, Text, charts, section
+from ngauto.report.blocks import Section, charts, section
 from ngauto.report.chart import BLUE, GREEN, GREY, ORANGE, Axis, Plot, Point, Series, Style
-from ngauto.report.ladder import curve_in_words, level_of
+from ngauto.report.ladder import level_of
 from ngauto.report.models import model_name
 from ngauto.report.rounds import result_cell
 from ngauto.report.words import PERCENTAGES, counted
@@ -25,10 +25,7 @@ def learning_curves(audit: Audit) -> list[Section]:
     latest = {probe.curve.family: probe.curve for probe in history.probes if probe.curve}
     plots = [*(_rows_plot(audit, curve) for curve in latest.values()), *_epoch_plots(audit)]
     intro = "More rows, or more epochs, help for as long as the dev curve still improves."
-    blocks = charts(plots)
-    if history.curve:
-        blocks.append(Text(curve_in_words(history.curve, audit.facts.metric)))
-    return section("Learning curves", intro, blocks)
+    return section("Learning curves", intro, charts(plots))
 
 
 def _score_axis(audit: Audit) -> Axis:
@@ -54,11 +51,7 @@ def _epoch_plots(audit: Audit) -> Iterator[Plot]:
     history = audit.history
     if history.began is None:
         return
-    reported = {
-        trial.recipe.key: trial
-        for trial in history.trials.values()
-        if trial.status == "done" and getattr(trial, "epochs", ())
-    }
+    reported = {trial.recipe.key: trial for trial in history.trials.values() if trial.status == "done" and trial.epochs}
     titles = {history.champion.lead.key: "The tuned model", history.start.champion.lead.key: "The starting model"}
     for key, title in reversed(titles.items()):
         if key in reported:

@@ -1,8 +1,7 @@
-"""Draws charts with matplotlib, as SVG to go inside the page. Importing this takes about half a second."""
+"""Draws charts with matplotlib, as SVG to go inside the page. It is slow to import."""
 
 import io
 import warnings
-from itertools import accumulate
 from typing import Any
 
 import matplotlib
@@ -45,6 +44,7 @@ POINTS_PER_INCH = 72
 PLOT_SIZE, PLOT_MARGINS = (360, 230), {"left": 66, "right": 12, "top": 8, "bottom": 42}
 WATERFALL_WIDTH, WATERFALL_ROW = 470, 25
 WATERFALL_MARGINS = {"left": 132, "right": 66, "top": 2, "bottom": 40}
+WATERFALL_REACH = 0.55  # of its span, to either side of the middle
 MAX_MARKERS = 40  # on a line; with more, they would merge
 LONGEST_NAME = 20  # that fits in a waterfall's left margin
 LETTERS_ACROSS = 44  # that fit along an x axis
@@ -66,7 +66,7 @@ def svg_of(chart: Chart) -> str:
 
 def _new_axes(size: tuple[int, int], *, left: int, right: int, top: int, bottom: int) -> Axes:
     width, height = size
-    figure = Figure(figsize=(width / POINTS_PER_INCH, height / POINTS_PER_INCH), frameon=False)
+    figure = Figure(figsize=(width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH, frameon=False)
     FigureCanvasSVG(figure)
     area = (left / width, bottom / height, 1 - (left + right) / width, 1 - (top + bottom) / height)
     return figure.add_axes(area, facecolor="none")
@@ -117,17 +117,20 @@ def _draw_waterfall(chart: Waterfall) -> Axes:
     names = [start_name, *(step.name for step in chart.steps), end_name]
     height = WATERFALL_ROW * len(names) + WATERFALL_MARGINS["top"] + WATERFALL_MARGINS["bottom"]
     axes = _new_axes((WATERFALL_WIDTH, height), **WATERFALL_MARGINS)
-    axes.use_sticky_edges = False
-    reached = list(accumulate((step.change for step in chart.steps), initial=start))
+    reached = chart.reached
     for row, (step, before) in enumerate(zip(chart.steps, reached, strict=False), start=1):
         axes.barh(row, step.change, 0.62, before, color=step.colour, alpha=1 if step.proven else 0.35)
     joints = np.arange(len(reached))
     axes.vlines(reached, joints, joints + 1, color=GREY, linewidth=0.8)
     axes.plot([start, end], [0, len(names) - 1], color=GREY, linestyle="", marker="D", markersize=7)
+    labels_end = 1 + WATERFALL_MARGINS["right"] / axes.bbox.width
     for row, label in enumerate([start_label, *(step.label for step in chart.steps), end_label]):
         weight = "bold" if row in (0, len(names) - 1) else "normal"
-        axes.text(1.23, row, label, transform=axes.get_yaxis_transform(), ha="right", va="center", weight=weight)
+        axes.text(labels_end, row, label, transform=axes.get_yaxis_transform(), ha="right", va="center", weight=weight)
     axes.set_yticks(range(len(names)), [shortened(printable(name), LONGEST_NAME) for name in names])
+    middle, span = (min(reached) + max(reached)) / 2, max(max(reached) - min(reached), chart.min_span)
+    if span:
+        axes.set_xlim(middle - WATERFALL_REACH * span, middle + WATERFALL_REACH * span)
     axes.set_ylim(len(names) - 0.5, -0.5)
     _label_axis(axes.xaxis, chart.x)
     axes.grid(axis="x")

@@ -1,7 +1,8 @@
 """ngauto's few terms of its own, explained for a reader who has never met them."""
 
 from ngauto.diagnosis.gaps import GapName, Verdict
-from ngauto.record.events import Effect
+from ngauto.diagnosis.progress import Effect
+from ngauto.record.ledger import NEW_SPLITS, REFIT
 from ngauto.report.chart import BLUE, GREY, ORANGE, PURPLE
 
 GAP_MEANINGS: dict[GapName, str] = {
@@ -28,6 +29,8 @@ REMEDY_MEANINGS = {
     "threshold": "the decision threshold",
     "train_longer": "more iterations, in smaller steps",
     "transfer": "a pretrained encoder",
+    NEW_SPLITS: "the same model on other dev rows",
+    REFIT: "the final fit, on more rows",
 }
 EFFECTS: dict[Effect, tuple[str, str]] = {
     "fixed": ("kept, and closed the gap", "good"),

@@ -1,6 +1,6 @@
 """A diagnosis: the score on each rung, and the gaps between them. As plain lines, and as a section of the page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ngauto.diagnosis.analyses import Shift
 from ngauto.diagnosis.findings import LearningCurve
@@ -12,6 +12,7 @@ from ngauto.report.data import shift_lines
 from ngauto.report.glossary import GAP_MEANINGS, VERDICT_STYLES
 from ngauto.report.words import (
     NO_VALUE,
+    Format,
     column_format,
     gain,
     number,
@@ -33,7 +34,7 @@ ESTIMATE_MEANS = "what the best model found would score with 8 times the rows"
 
 def level_of(diagnosis: Diagnosis) -> Level | None:
     """The level that the ladder starts from: the user's own, or an estimate with its interval."""
-    reference = getattr(diagnosis, "reference", None)
+    reference = diagnosis.reference
     if reference is not None and reference.source == "estimated":
         return Level("reference level (an estimate)", reference.value, reference.low, reference.high)
     return None if diagnosis.errors.human is None else Level("human level", diagnosis.errors.human)
@@ -47,7 +48,7 @@ def ladder_lines(
     diagnosis: Diagnosis, metric: str, curve: LearningCurve | None = None, shift: Shift | None = None
 ) -> list[str]:
     """Each rung, and beside it the gap to the rung above. Then what they mean."""
-    lines = [*rung_lines(diagnosis, metric), f"  {sentence(diagnosis.reason)}"]
+    lines = [*rung_lines(diagnosis, metric), f"  {in_words(diagnosis)}"]
     if focus := diagnosis.focus:
         lines += [f"  {sentence(note)}" for note in _notes(diagnosis.gaps[focus])]
     if curve:
@@ -55,6 +56,13 @@ def ladder_lines(
     if shift:
         lines += [f"  {printable(line)}" for line in shift_lines(shift, MAX_MOVED_COLUMNS)]
     return lines
+
+
+def in_words(diagnosis: Diagnosis) -> str:
+    said, bias = sentence(diagnosis.reason), diagnosis.gaps["bias"].value
+    if bias is not None and bias < 0 and diagnosis.gaps["variance"].value is not None:
+        return f"{said} The model fits its training rows better than the top line, so variance counts from that line."
+    return said
 
 
 def rung_lines(diagnosis: Diagnosis, metric: str) -> list[str]:
@@ -97,7 +105,7 @@ def _largest(*diagnoses: Diagnosis) -> float:
     return max((max(abs(gap.value or 0.0), gap.threshold) for gap in gaps), default=0.0)
 
 
-def _size(gap: Gap, write: Callable[[float], str]) -> tuple[str, str]:
+def _size(gap: Gap, write: Format) -> tuple[str, str]:
     """The gap's value, and its interval if it has one."""
     if gap.value is None:
         return "", ""
@@ -125,10 +133,10 @@ def curve_in_words(curve: LearningCurve, metric: str) -> str:
 
 
 def ladder(audit: Audit) -> list[Section]:
-    last, metric = audit.diagnosis, audit.facts.metric
-    if last is None:
+    first, last, metric = audit.start, audit.diagnosis, audit.facts.metric
+    if first is None or last is None:
         return []
-    first, now = audit.history.start.diagnosis, "At the end" if audit.history.finished else "Now"
+    now = "At the end" if audit.history.finished else "Now"
     write = column_format(metric, _largest(first, last))
     gaps = (
         row(
@@ -139,8 +147,9 @@ def ladder(audit: Audit) -> list[Section]:
         for name in applicable_gaps(last)
     )
     verdicts = (
-        f"A gap is the step from one rung to the next, in {units_of_differences(metric)}. It is open when its whole "
-        "95% interval is above its threshold, closed when none of it is, and otherwise unclear."
+        f"A gap is the step from one rung to the next, in {units_of_differences(metric)}; variance starts from the "
+        "worse of the first two. A gap is open when its whole 95% interval is above its threshold, closed when none "
+        "of it is, and otherwise unclear."
     )
     return section(
         "The ladder",
@@ -168,7 +177,7 @@ def _rung_rows(audit: Audit, first: Diagnosis, last: Diagnosis) -> Iterator[Row]
             yield row(Text(name, "name", meaning), *scores)
 
 
-def _gap_cell(gap: Gap, write: Callable[[float], str]) -> Text:
+def _gap_cell(gap: Gap, write: Format) -> Text:
     if gap.verdict == "not_applicable":
         return Text(NO_VALUE, "quiet")
     said = " ".join(filter(None, (gap.verdict, *_size(gap, write))))

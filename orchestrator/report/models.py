@@ -16,14 +16,14 @@ MANY_MEMBERS = 8  # past this, their table is folded away
 
 
 def model_name(facts: Opened, family: str) -> str:
-    return (getattr(facts, "model_name", None) or "your model") if family == USERS_FAMILY else family
+    return (facts.model_name or "your model") if family == USERS_FAMILY else family
 
 
 def members_of(audit: Audit) -> list[Delivered]:
     """Of the delivered model, or of the best so far, by falling share."""
     history = audit.history
-    if history.finished:
-        members = list(history.finished.members)
+    if delivered := history.refitted or history.finished:
+        members = list(delivered.members)
     else:
         champion = history.champion
         members = [Delivered(recipe=one, share=champion.share(one), refitted=False) for one in champion.recipes]
@@ -89,7 +89,7 @@ def recipe(audit: Audit) -> list[Section]:
     members = members_of(audit)
     rows = (
         row(
-            Text(model_name(audit.facts, member.recipe.family), "name", "refitted" if member.refitted else ""),
+            Text(model_name(audit.facts, member.recipe.family), "name", _trained_on(member)),
             percent(member.share),
             Text(describe_settings(member.recipe.settings) or "its defaults", "code"),
         )
@@ -99,14 +99,26 @@ def recipe(audit: Audit) -> list[Section]:
     if len(members) > MANY_MEMBERS:
         blocks = [*section(counted(len(members), "member"), "", blocks, folded=True)]
     notes = [Text(line) for line in handover(finished)] if finished else []
-    if finished and finished.paste:
-        notes += [Text("Parameters to paste into your own model:"), Text(paste_line(finished), "code")]
+    for line in paste_lines(finished) if finished else ():
+        notes += [Text(line.text), Text(line.aside, "code")]
     title = "The model" if finished else "The model so far"
     return section(title, "", [Text(f"It is {describe_model(audit)}."), *blocks, *notes])
 
 
-def paste_line(finished: Finished) -> str:
-    return f"set_params(**{finished.paste!r})"
+def _trained_on(member: Delivered) -> str:
+    how = "refitted" if member.refitted else "as fitted in the search"
+    return f"{how}, on {counted(member.rows, 'row')}" if member.rows else how
+
+
+def paste_lines(finished: Finished) -> list[Text]:
+    """How to make the user's own model into the delivered one: each sentence has its code as an aside."""
+    lines = []
+    if finished.paste:
+        lines.append(Text("Parameters to paste into your own model:", aside=f"**{finished.paste!r}"))
+    if finished.steps:
+        needed = "ngauto also applies these steps, which no parameter of your model replaces:"
+        lines.append(Text(needed, aside=describe_settings(finished.steps)))
+    return lines
 
 
 def handover(finished: Finished) -> list[str]:
@@ -117,6 +129,8 @@ def handover(finished: Finished) -> list[str]:
         if finished.test and finished.test.classes:
             positive = finished.test.classes[-1]
             lines.append(f"On test, precision is {percent(positive.precision)} and recall {percent(positive.recall)}.")
+    if finished.row_seconds:
+        lines.append(f"Predicting one row takes {1000 * finished.row_seconds:.2g} ms.")
     if finished.monotone_verified:
         lines.append(f"Monotone constraints verified: {', '.join(finished.monotone_verified)}.")
     if finished.plain_file:

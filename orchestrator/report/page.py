@@ -19,9 +19,10 @@ from ngauto.report.words import printable, shortened
 
 TEMPLATES = Path(__file__).with_name("templates")
 LONGEST_TEXT = 1500  # no text of the user's may swell the page
-IMPORT_SECONDS, CHART_SECONDS = 0.5, 0.04  # as measured for docs/report.md
+IMPORT_SECONDS, CHART_SECONDS = 0.3, 0.04  # as measured for docs/report.md
 # The most important first: charts are drawn in this order while the time lasts.
 SECTIONS = (
+    summary.refit,
     ledger.ledger,
     outlook.outlook,
     summary.result,

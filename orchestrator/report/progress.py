@@ -12,10 +12,10 @@ from rich.text import Text
 from ngauto.record.events import Began, Chosen, Event, Opened, Planned, Reserved, Round, Trial
 from ngauto.record.history import History
 from ngauto.report.data import columns_by_kind, shift_lines
-from ngauto.report.ladder import MAX_MOVED_COLUMNS, rung_lines
+from ngauto.report.ladder import MAX_MOVED_COLUMNS, in_words, rung_lines
 from ngauto.report.models import model_name
 from ngauto.report.summary import leak_warning
-from ngauto.report.words import counted, duration, listed, number, printable, sentence
+from ngauto.report.words import counted, duration, listed, number, printable
 
 MAX_NAMES = 12
 
@@ -72,7 +72,8 @@ class Progress:
                 self._causes.add(cause)
                 return [f"{stamp} A trial of {model_name(facts, event.recipe.family)} failed: {cause}"]
             case Chosen() if not self._console.is_terminal:  # a terminal has it in the live display
-                return [f"{stamp} Round {event.number} tries {event.remedy}: {event.reason}."]
+                why_this_remedy = event.reason.rpartition("; ")[2]
+                return [f"{stamp} Round {event.number} tries {event.remedy} for {event.gap}: {why_this_remedy}."]
             case Round():
                 return [f"{stamp} {_round_result(event, facts.metric)}"]
         return []
@@ -107,7 +108,7 @@ def _first_diagnosis(began: Began, facts: Opened, stamp: str) -> Iterator[str]:
     name = model_name(facts, began.champion.lead.family)
     yield f"{stamp} The starting model is {name}. Its {facts.metric}, and each gap to the line above (95% interval):"
     yield from rung_lines(began.diagnosis, facts.metric)
-    yield f"  {sentence(began.diagnosis.reason)}"
+    yield f"  {in_words(began.diagnosis)}"
     if began.shift:
         yield from (f"  {line}" for line in shift_lines(began.shift, MAX_MOVED_COLUMNS))
 

@@ -1,6 +1,6 @@
 """The page's account of the search, round by round: what was tried, what was kept, and what was skipped."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from ngauto.diagnosis.findings import Interval
@@ -11,7 +11,7 @@ from ngauto.report.blocks import Row, Section, Text, charts, left_out, row, sect
 from ngauto.report.chart import Axis, Level, Plot, Point, Series
 from ngauto.report.glossary import EFFECTS, GAP_COLOURS
 from ngauto.report.ladder import applicable_gaps, level_of
-from ngauto.report.words import NO_VALUE, PERCENTAGES, column_format, counted, duration, units_of_differences
+from ngauto.report.words import NO_VALUE, PERCENTAGES, Format, column_format, counted, duration, units_of_differences
 
 MAX_ROUNDS = 80  # in each table
 MAX_ROUNDS_UNFOLDED = 8
@@ -22,8 +22,8 @@ def rounds(audit: Audit) -> list[Section]:
     history = audit.history
     failures = (row(f"{count:,}", Text(cause, "code")) for cause, count in audit.failures.items())
     skipped = (row(Text(name, "name"), why) for name, why in audit.declined.items())
-    used = [past for past in history.rounds if past.accepted or _joined_the_blend(audit, past)]
-    unused = [past for past in history.rounds if not past.accepted and not _joined_the_blend(audit, past)]
+    used = [past for past in audit.rounds if past.accepted or past.number in audit.supplied_a_member]
+    unused = [past for past in audit.rounds if not past.accepted and past.number not in audit.supplied_a_member]
     kept = "Each was expected to gain on new rows, alone or in the blend."
     not_kept = "Allowing for the luck of being the best of its trials, none was expected to gain on new rows."
     parts = [
@@ -39,10 +39,10 @@ def rounds(audit: Audit) -> list[Section]:
 
 
 def _progress_plots(audit: Audit) -> list[Plot]:
-    if not audit.history.rounds:
+    if audit.start is None or not audit.rounds:
         return []
     metric, last = audit.facts.metric, audit.history.diagnosis
-    steps = [(0, audit.history.start.diagnosis), *((past.number, past.after) for past in audit.history.rounds)]
+    steps = [(0, audit.start), *((past.number, past.after) for past in audit.rounds)]
     dev = Series("dev", [Point(number, diagnosis.errors.dev) for number, diagnosis in steps])
     scores = Plot(f"Dev {metric}", Axis("round"), Axis(percent=metric in PERCENTAGES), [dev], level_of(last))
     return [scores, *(_gap_plot(steps, name, metric) for name in applicable_gaps(last) if name != "dev_overfit")]
@@ -77,19 +77,19 @@ def most_telling(every: Sequence[Round], limit: int) -> list[Round]:
     return sorted(by_gain[:limit], key=lambda past: past.number)
 
 
-def gain_format(every: Sequence[Round], metric: str) -> Callable[[float], str]:
+def gain_format(every: Sequence[Round], metric: str) -> Format:
     gains = [abs(past.gain.value) for past in every if past.gain]
     kept = [abs(past.gain.value) for past in every if past.gain and past.accepted]
     return column_format(metric, max(kept, default=0.0) or median(gains or [0.0]), signed=True)
 
 
-def gain_cell(gain: Interval | None, write: Callable[[float], str], style: str = "") -> Text:
+def gain_cell(gain: Interval | None, write: Format, style: str = "") -> Text:
     if gain is None:
         return Text(NO_VALUE, "quiet")
     return Text(write(gain.value), style, "" if gain.low == gain.high else f"{write(gain.low)} to {write(gain.high)}")
 
 
-def _round_row(audit: Audit, past: Round, write: Callable[[float], str]) -> Row:
+def _round_row(audit: Audit, past: Round, write: Format) -> Row:
     return row(
         str(past.number),
         Text(f"{past.remedy} for {past.gap}", "name", past.reason),
@@ -100,14 +100,6 @@ def _round_row(audit: Audit, past: Round, write: Callable[[float], str]) -> Row:
 
 
 def result_cell(audit: Audit, past: Round) -> Text:
-    if not past.accepted and _joined_the_blend(audit, past):
-        return Text("its model joined the blend")
+    if past.number in audit.supplied_a_member:
+        return Text("its model was used later")
     return Text(*EFFECTS[past.effect])
-
-
-def _joined_the_blend(audit: Audit, past: Round) -> bool:
-    """Whether a member of the present model was first fitted in this round."""
-    history = audit.history
-    members = {recipe.key for recipe in history.champion.recipes}
-    fitted = (trial for key in past.tried if (trial := history.trials.get(key)) and trial.round == past.number)
-    return any(trial.recipe.key in members for trial in fitted)

@@ -6,7 +6,7 @@ from ngauto.record.audit import Audit
 from ngauto.record.events import TestScore
 from ngauto.report.blocks import Section, Text, section
 from ngauto.report.glossary import OUTCOMES
-from ngauto.report.models import describe_model
+from ngauto.report.models import describe_model, members_of
 from ngauto.report.words import counted, duration, listed, number, sentence, with_interval
 
 MAX_NAMED = 5
@@ -22,6 +22,8 @@ def headline(audit: Audit) -> Text:
     """The one score to quote."""
     finished, metric = audit.history.finished, audit.facts.metric
     direction = "higher is better" if audit.facts.higher_is_better else "lower is better"
+    if audit.history.refitted:
+        direction += " · before the refit"
     if finished and (test := finished.test):
         interval = f"95% interval {number(test.low, metric)} to {number(test.high, metric)}"
         return Text(number(test.value, metric), "score", f"test {metric}, {direction} · {interval}")
@@ -37,6 +39,13 @@ def alerts(audit: Audit) -> list[str]:
         lines.append(leak_warning(leaky))
     if finished and finished.test and not finished.test.beats_constant:
         lines.append("The model is not shown to beat a constant: the same prediction for every row.")
+    return lines + missed_requirements(audit)
+
+
+def missed_requirements(audit: Audit) -> list[str]:
+    lines = []
+    if (refitted := audit.history.refitted) and not refitted.meets_requirement:
+        lines.append("On the new rows, the model that this refit replaced missed goal.require.")
     if not audit.meets_requirement:
         lines.append(f"The model misses goal.require = {audit.required:g}.")
     return lines
@@ -49,6 +58,20 @@ def leak_warning(columns: tuple[str, ...]) -> str:
     )
 
 
+def refit(audit: Audit) -> list[Section]:
+    """What `ngauto refit` did. All else in its folder's report is of the run that found the recipe."""
+    refitted = audit.history.refitted
+    if refitted is None:
+        return []
+    rows = f"{refitted.rows:,} of {counted(refitted.labelled_rows, 'labelled row')}"
+    lines = [Text(f"This model was refitted on {refitted.when[:10]}, on {rows}, with no search.", "lead")]
+    if score := refitted.previous_on_new_rows:
+        scored = f"{refitted.metric} {with_interval(score, refitted.metric)}"
+        lines.append(Text(f"On the {counted(refitted.new_rows, 'new row')}, the model that it replaced had {scored}."))
+    lines.append(Text("The scores and findings below are those of the run that found its recipe.", "quiet"))
+    return section("Refit", "", lines)
+
+
 def result(audit: Audit) -> list[Section]:
     return section("Result" if audit.history.finished else "Status", "", [*_quality(audit), *_ending(audit)])
 
@@ -57,7 +80,9 @@ def _quality(audit: Audit) -> Iterator[Text]:
     finished, metric = audit.history.finished, audit.facts.metric
     if audit.diagnosis is None:
         return
-    yield Text(f"The model{'' if finished else ' so far'} is {describe_model(audit)}.")
+    rows = max(member.rows or 0 for member in members_of(audit))
+    trained = f", trained on {counted(rows, 'row')}" if rows else ""
+    yield Text(f"The model{'' if finished else ' so far'} is {describe_model(audit)}{trained}.")
     if finished and finished.test:
         yield from _test_in_words(finished.test, audit)
     else:
@@ -73,7 +98,9 @@ def _test_in_words(test: TestScore, audit: Audit) -> Iterator[Text]:
     metric = audit.facts.metric
     yield Text(f"Test {metric}: {with_interval(test, metric)}, on {counted(test.rows, 'row')} that guided no choice.")
     if test.scored != "delivered model":
-        yield Text("That score was taken before the final refit, which also trained on the test rows.", "quiet")
+        yield Text(
+            "That is the score of the same recipe trained without them. The delivered model has them too.", "quiet"
+        )
     if audit.test_openings > 1:
         yield Text(f"The test rows were scored {audit.test_openings} times, since the run was continued.", "quiet")
 

@@ -11,11 +11,11 @@ from rich.console import Console
 from ngauto.record.audit import Audit
 from ngauto.report.blocks import Block, Bullets, Section, Table, Text, left_out, row, section, table
 from ngauto.report.ledger import ledger
-from ngauto.report.models import handover, paste_line
+from ngauto.report.models import handover, paste_lines
 from ngauto.report.outlook import outlook
 from ngauto.report.progress import plain_console
 from ngauto.report.rounds import gain_cell, gain_format, most_telling, result_cell
-from ngauto.report.summary import alerts, result
+from ngauto.report.summary import missed_requirements, refit, result
 from ngauto.report.words import counted, duration, printable, shortened
 
 STYLES = {
@@ -31,7 +31,7 @@ STYLES = {
 MAX_ROUNDS = 25  # about one screen
 MAX_FAILURES = 5
 LONGEST_CELL = 90
-PIPE_WIDTH = 120
+PIPE_WIDTH = 130
 
 
 def print_audit(audit: Audit, folder: Path, *, rounds: bool = True, to_stderr: bool = False) -> None:
@@ -39,12 +39,12 @@ def print_audit(audit: Audit, folder: Path, *, rounds: bool = True, to_stderr: b
     console = plain_console(to_stderr=to_stderr)
     if not console.is_terminal:
         console.width = PIPE_WIDTH
-    sections = [*ledger(audit), *outlook(audit), *(_rounds(audit) if rounds else ()), *result(audit)]
+    sections = [*refit(audit), *ledger(audit), *outlook(audit), *(_rounds(audit) if rounds else ()), *result(audit)]
     _print(console, [*sections, *_last_lines(audit, folder)])
 
 
 def _rounds(audit: Audit) -> list[Section]:
-    every = audit.history.rounds
+    every = audit.rounds
     shown, write = most_telling(every, MAX_ROUNDS), gain_format(every, audit.facts.metric)
     rows = (
         row(
@@ -64,12 +64,12 @@ def _rounds(audit: Audit) -> list[Section]:
 def _last_lines(audit: Audit, folder: Path) -> list[Text]:
     finished, failures = audit.history.finished, list(audit.failures.items())[:MAX_FAILURES]
     lines = [Text(f"{counted(count, 'trial')} failed: {cause}") for cause, count in failures if audit.history.began]
-    lines += [Text(alert, "bad") for alert in alerts(audit)]
+    lines += [Text(alert, "bad") for alert in missed_requirements(audit)]
     if finished:
         lines += map(Text, handover(finished))
-        if finished.paste:
-            lines.append(Text(f"Parameters to paste into your own model: {paste_line(finished)}"))
-        lines.append(Text(f"Report: {folder / 'report.html'}"))
+        lines += (Text(f"{line.text} {line.aside}") for line in paste_lines(finished))
+    if (page := folder / "report.html").exists():
+        lines.append(Text(f"Report: {page}"))
     return lines
 
 
@@ -85,23 +85,26 @@ def _print(console: Console, blocks: Iterable[Block]) -> None:
         elif isinstance(block, Bullets):
             _print(console, (line._replace(text=f"- {line.text}") for line in block.lines))
         elif isinstance(block, Table):
-            console.print(_table(block))
+            full = _table(block, asides=True)
+            fits = (
+                console.measure(full, options=console.options.update_width(2 * console.width)).maximum <= console.width
+            )
+            console.print("", full if fits else _table(block, asides=False), "")
 
 
-def _table(block: Table) -> rich.table.Table:
+def _table(block: Table, *, asides: bool) -> rich.table.Table:
+    def cell(one: Text) -> rich.text.Text:
+        text = _styled(shortened(one.text, LONGEST_CELL), one.style)
+        return rich.text.Text.assemble(text, "\n", _styled(one.aside, "quiet")) if asides and one.aside else text
+
     shown = rich.table.Table(
         box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, header_style=""
     )
     for heading in block.headings:
-        shown.add_column(_cell(heading), overflow="fold", vertical="top")
+        shown.add_column(cell(heading), overflow="fold")
     for one in block.rows:
-        shown.add_row(*map(_cell, one.cells), style=STYLES.get(one.style))
+        shown.add_row(*map(cell, one.cells), style=STYLES.get(one.style))
     return shown
-
-
-def _cell(cell: Text) -> rich.text.Text:
-    text = _styled(shortened(cell.text, LONGEST_CELL), cell.style)
-    return rich.text.Text.assemble(text, "\n", _styled(cell.aside, "quiet")) if cell.aside else text
 
 
 def _styled(text: str, style: str) -> rich.text.Text:

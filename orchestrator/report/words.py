@@ -11,6 +11,8 @@ MAX_DECIMALS = 6
 SMALLEST, LARGEST = 1e-5, 1e12  # beyond these, numbers are written with an exponent
 NO_VALUE = "–"
 
+Format = Callable[[float], str]
+
 
 def number(value: float | None, metric: str = "", *, digits: int = 4) -> str:
     """A score of this metric, to so many significant digits."""
@@ -32,7 +34,7 @@ def gain(value: float, metric: str) -> str:
     return f"{number(100 * value, digits=2)} points" if metric in PERCENTAGES else number(value, digits=2)
 
 
-def column_format(metric: str, largest: float, *, signed: bool = False) -> Callable[[float], str]:
+def column_format(metric: str, largest: float, *, signed: bool = False) -> Format:
     """Writes differences with the decimals that the largest needs, so that a column of them is seen to add up."""
     scale, sign = 100 if metric in PERCENTAGES else 1, "+" if signed else ""
     if largest and not SMALLEST <= abs(largest) < LARGEST:

@@ -16,7 +16,7 @@ from ngauto.diagnosis.analyses import (
     Shift,
     Slice,
 )
-from ngauto.diagnosis.findings import CurvePoint, Forecast, Interval, LearningCurve
+from ngauto.diagnosis.findings import CurvePoint, Forecast, Interval, LearningCurve, Outlook, Prospect
 from ngauto.diagnosis.gaps import Errors, diagnose_numbers
 from ngauto.recipe import Champion, Recipe
 from ngauto.record import events
@@ -29,6 +29,16 @@ START = Recipe(family="linear", settings={"lambda": 0.01, "degree": 2})
 BEFORE = diagnose_numbers(Errors(human=0.02, train=0.021, train_dev=0.09, dev=0.12))
 AFTER = diagnose_numbers(Errors(human=0.02, train=0.028, train_dev=0.035, dev=0.06))
 GAIN = Interval(value=0.06, low=0.04, high=0.08)
+REFITTED = events.Refitted(
+    when="2027-01-09T03:00:00+0000",
+    metric="error",
+    rows=7000,
+    labelled_rows=7200,
+    new_rows=1100,
+    previous_on_new_rows=Interval(value=0.07, low=0.06, high=0.08),
+    meets_requirement=True,
+    members=(events.Delivered(recipe=START, share=1.0, refitted=True, rows=7000),),
+)
 
 
 def words(markup):
@@ -59,7 +69,13 @@ def opening(name="plan"):
         leaky_columns=(),
     )
     planned = events.Planned(
-        plan=PLAN, sizes=SIZES, start=START, fit_seconds=0.1, one_at_a_time=False, description="Split: one holdout."
+        plan=PLAN,
+        version=PLAN.version,
+        sizes=SIZES,
+        start=START,
+        fit_seconds=0.1,
+        one_at_a_time=False,
+        description="Split: one holdout.",
     )
     return [opened, planned]
 
@@ -100,7 +116,9 @@ def study(number, *, accepted, knob="lambda", values=(0.1, 1.0, 10.0, 100.0)):
         after=AFTER,
         champion=Champion.of(trials[1].recipe if accepted else trials[1].recipe.changed({"seed": number - 1})),
         plan=PLAN,
+        version=PLAN.version,
         sizes=SIZES,
+        loss_scale=0.12,
     )
     return [events.Chosen(**choice, declined={"threshold": "the classes are even"}), *trials, past]
 
@@ -119,7 +137,7 @@ def good_run(name="plan", rounds=2):
         *opening(name),
         trial(START, 0, 0.021, 0.12),
         events.Began(champion=Champion.of(START), diagnosis=BEFORE, constant=0.4, shift=shift),
-        events.Probed(recipe=START, version=PLAN.version, curve=curve, points_to=None, diagnosis=BEFORE),
+        events.Probed(recipe=START, version=PLAN.version, curve=curve, diagnosis=BEFORE),
         events.Reserved(batch=0, source=name, early_rows=0, rows=100, like_deployment=True),
         *(event for number in range(1, rounds + 1) for event in study(number, accepted=number % 2 == 1)),
         ending(name),
@@ -138,6 +156,10 @@ def ending(name):
         scored="recipe before its refit",
         start=Interval(value=0.125, low=0.1, high=0.15),
         gain=GAIN,
+        gains={
+            "lambda": Interval(value=0.055, low=0.03, high=0.08),
+            "refit": Interval(value=0.005, low=-0.01, high=0.02),
+        },
         beats_constant=True,
         classes=classes,
     )
@@ -169,11 +191,23 @@ def ending(name):
         declined={"threshold": "the classes are even"},
         diagnosis=diagnose_numbers(AFTER.errors.but(test=test.value)),
         test=test,
+        outlook=Outlook(
+            advice="more_rows",
+            reason="held-out loss still falls with the number of training rows",
+            threshold=0.01,
+            labelled_rows=6100,
+            rows=(
+                Prospect(times=2, gain=Interval(value=0.008, low=0.004, high=0.016)),
+                Prospect(times=8, gain=Interval(value=0.025, low=0.012, high=0.04)),
+            ),
+            time=(Prospect(times=4, gain=Interval(value=0.001, low=0.0, high=0.004)),),
+        ),
         need=events.Need(rows=4800, distribution="deployment", why="the mismatch stayed open"),
-        members=(events.Delivered(recipe=START.changed({"lambda": 1.0}), share=1.0, refitted=True),),
+        members=(events.Delivered(recipe=START.changed({"lambda": 1.0}), share=1.0, refitted=True, rows=6100),),
         refit_seconds=1.0,
         threshold=0.31,
         paste={name: 1.0},
+        steps={"augment.noise": 0.1},
         plain_file="estimator.pkl",
         monotone_verified=(name,),
         errors=errors,

@@ -9,7 +9,7 @@ from typing import get_args
 
 import pytest
 from pydantic import BaseModel
-from report.made_up_runs import audit_of, failed_run, good_run, study, trial, words
+from report.made_up_runs import REFITTED, audit_of, failed_run, good_run, study, trial, words
 
 from ngauto.recipe import Champion, Member, Recipe
 from ngauto.report import curves, drawing, page
@@ -48,7 +48,7 @@ def test_a_score_is_judged_in_its_own_direction():
 
 
 def test_a_full_run_has_every_section():
-    assert all(build(audit_of(good_run())) for build in SECTIONS)
+    assert all(build(audit_of([*good_run(), REFITTED])) for build in SECTIONS)
     text = said(good_run())
     for expected in ("human level", "Not kept: 1 round", "the classes are even", "plan is empty", "lambda = 1"):
         assert expected in text
@@ -88,10 +88,40 @@ def test_charts_are_drawn_from_the_top_while_the_time_lasts(monkeypatch):
 
 def test_a_round_whose_model_is_delivered_does_not_read_as_rejected():
     *log, second = good_run()[:-1]
-    blend = Champion(members=(Member(recipe=log[-1].recipe), Member(recipe=second.subject)))
-    text = said([*log, second.but(champion=blend)])
-    assert "its model joined the blend" in text
+    blend = Champion(members=(Member(recipe=log[-1].recipe), Member(recipe=second.champion.lead)))
+    third = second.but(number=3, remedy="blend", accepted=True, effect="narrowed", tried=(), champion=blend)
+    text = said([*log, second, third])
+    assert "its model was used later" in text
     assert "Not kept" not in text
+
+
+def test_the_page_of_a_refit_says_whose_scores_it_shows():
+    text = said([*good_run(), REFITTED])
+    assert "refitted on 2027-01-09, on 7,000 of 7,200 labelled rows" in text
+    assert "On the 1,100 new rows, the model that it replaced had error 7.00% (6.00% to 8.00%)" in text
+    assert "lower is better · before the refit" in text
+    assert "trained on 7,000 rows" in text
+
+
+def test_the_users_model_has_its_own_name_its_epochs_and_the_steps_around_it():
+    own = Recipe(family="estimator")
+    opened, planned, start, began, *_, finished = good_run(rounds=0)
+    members = (finished.members[0].but(recipe=own),)
+    start = start.but(recipe=own, epochs=((0.9, None), (0.5, 0.6), (0.3, 0.7)))
+    log = [
+        opened.but(model_name="train()"),
+        planned,
+        start,
+        began.but(champion=Champion.of(own)),
+        finished.but(members=members),
+    ]
+    assert "The model is train()" in said(log)
+    assert "no parameter of your model replaces: augment.noise = 0.1" in said(log)
+    (plot,) = curves.learning_curves(audit_of(log))[0].blocks[1].charts
+    assert [[point[:2] for point in series.points] for series in plot.series] == [
+        [(1, 0.9), (2, 0.5), (3, 0.3)],
+        [(2, 0.6), (3, 0.7)],
+    ]
 
 
 def test_the_leaderboard_has_the_best_trial_of_each_family():
