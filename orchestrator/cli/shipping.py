@@ -90,11 +90,11 @@ def refit(
 
     result = api.refit(folder, config, output)
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        print_json(result.model_dump(mode="json", exclude={"event", "at"}))
     else:
         if score := result.previous_on_new_rows:
             shown = f"{result.metric} {with_interval(score, result.metric)}"
             print(f"The model that is replaced scores {shown} on the {result.new_rows:,} rows that it had not seen.")
-        print(f"Published a model trained on {result.rows:,} rows in {output}.")
+        print(f"Published a model in {output}, trained on {result.rows:,} of {result.labelled_rows:,} labelled rows.")
     if not result.meets_requirement:
         raise typer.Exit(MISSES_REQUIREMENT)

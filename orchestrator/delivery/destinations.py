@@ -8,8 +8,8 @@ from ngauto.errors import InputError
 from ngauto.record.folder import replacing
 
 MARKS_OF_A_FOLDER = ("audit.jsonl", "ngauto.lock", "models/rows-*.npy")  # a run, a refit or an export has one of these
-OWN_SUBFOLDERS = ("models", "predictions", "scratch")
-OWN_SUFFIXES = (".json", ".jsonl", ".journal", ".lock", ".pkl", ".html")
+OWN_SUBFOLDERS = ("models", "predictions", "test_predictions", "vectors", "scratch")
+OWN_SUFFIXES = (".json", ".jsonl", ".journal", ".lock", ".pkl", ".npy", ".html")
 OWN_FILES = ("held_out.parquet", "requirements.txt")
 
 

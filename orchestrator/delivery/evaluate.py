@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,9 @@ from ngauto.delivery.manifest import MODELS, Manifest
 from ngauto.delivery.model import Model
 from ngauto.delivery.segments import segments_of
 from ngauto.errors import InputError
+from ngauto.evaluation.test_score import TestRows, shown_interval
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Estimate, Truth
-from ngauto.metrics.scorer import Scorer
-from ngauto.metrics.scores import for_all_classes
 from ngauto.utils.arrays import Scores
 from ngauto.utils.frozen import Frozen
 
@@ -32,7 +31,7 @@ MIN_SEEN_SHARE = 0.02  # a few rows equal training rows by chance
 
 
 class Measured(Frozen):
-    """A value with its 95% interval. All three are None where the rows cannot tell, as for an AUC on one class."""
+    """A value with its 95% interval. One row gives no interval, and an AUC on one class no value."""
 
     value: float | None
     low: float | None
@@ -100,18 +99,15 @@ def evaluate_models(
     predictions = [_predict(*each, first.target) for each in zip(folders, models, encodings, strict=True)]
     is_unknown = (labels.truth.y < 0) & bool(first.target.classes)
     metric = make_metric(first, labels.truth.take(~is_unknown))
-    if is_unknown.any():
-        metric, truth, predictions = _with_unknown_class(metric, labels.truth, predictions, len(first.target.classes))
-        labels = replace(labels, truth=truth)
-
     segments = {} if by is None else segments_of(labels.kept[by], by, first)
-    truths = {name: labels.truth_of(rows) for name, rows in segments.items()}
+    everything = TestRows.of(labels.truth, metric, first.target.classes)
+    scorers = {
+        name: TestRows.of(labels.truth_of(rows), metric, first.target.classes) for name, rows in segments.items()
+    }
 
     def losses(one: _Predictions) -> _Losses:
-        by_segment = {
-            name: metric.estimate(truths[name], one.scores[rows], one.threshold) for name, rows in segments.items()
-        }
-        return _Losses(metric.estimate(labels.truth, one.scores, one.threshold), by_segment)
+        by_segment = {name: scorers[name].loss(one.scores[rows], one.threshold) for name, rows in segments.items()}
+        return _Losses(everything.loss(one.scores, one.threshold), by_segment)
 
     all_losses, count = [losses(one) for one in predictions], len(labels.truth)
     runs, differences, base = [], [], all_losses[0]
@@ -141,8 +137,9 @@ def shown_score(metric: Metric, loss: Estimate, rows: int) -> Measured:
     """A loss in the metric's own units."""
     if not math.isfinite(loss.value):
         return Measured(value=None, low=None, high=None, rows=rows)
-    low, high = sorted(map(metric.shown, metric.interval(loss))) if loss.blocks > 1 else (None, None)
-    return Measured(value=metric.shown(loss.value), low=low, high=high, rows=rows)
+    if loss.blocks < 2:
+        return Measured(value=metric.shown(loss.value), low=None, high=None, rows=rows)
+    return Measured(**shown_interval(metric, loss).model_dump(), rows=rows)
 
 
 def _shown_gain(gain: Estimate, rows: int) -> Measured:
@@ -176,14 +173,3 @@ def _predict(folder: Path, model: Model, encoded: Encoded, first: Target) -> _Pr
             folder,
         )
     return _Predictions(scores, threshold, seen)
-
-
-def _with_unknown_class(
-    metric: Metric, truth: Truth, predictions: list[_Predictions], classes: int
-) -> tuple[Metric, Truth, list[_Predictions]]:
-    """Labels that training never met become one more class, which every model misses."""
-    if isinstance(metric, Scorer) and metric.names is not None:
-        other = "(unseen)" if metric.names.dtype == object else metric.names.max() + 1
-        metric = replace(metric, names=np.append(metric.names, other))
-    widened = [replace(one, scores=for_all_classes(one.scores, np.arange(classes), classes + 1)) for one in predictions]
-    return metric, replace(truth, y=np.where(truth.y < 0, classes, truth.y)), widened

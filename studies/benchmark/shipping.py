@@ -29,7 +29,7 @@ BATCHES = 100
 
 def trained(runs, task, suffix="", **goal):
     output = runs / (task.folder.name + suffix)
-    if not (output / "report.html").exists():
+    if not (output / "held_out.parquet").exists():
         data = {"train": task.folder / "train.csv.gz", "target": task.target, "task": task.kind}
         data |= {"dev": task.folder / "field.csv.gz"} if task.shifted else {}
         run = {"max_trials": TRIALS, "budget": "60s", "workers": 1, "output": output}

@@ -61,7 +61,7 @@ def test_words_and_date_parts_are_credited_to_their_own_columns(deliver):
     rows = pd.DataFrame(
         {"title": title, "review": review + np.where(praised, " good", " poor").astype(object), "day": day}
     )
-    rows = rows.assign(y=4.0 * praised + 2.0 * (day.dt.dayofweek > 4) + random.normal(0, 0.1, 600))
+    rows = rows.assign(y=4.0 * praised + 2.0 * (day.dt.day_of_week > 4) + random.normal(0, 0.1, 600))
     model = deliver(rows, "lightgbm", data={"types": {"title": "text", "review": "text"}}).model
     sizes = model.explain(rows.head(100)).abs().mean()
     assert sizes.because_review == pytest.approx(2, abs=0.3)

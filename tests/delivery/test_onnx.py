@@ -33,7 +33,7 @@ def orders(count, seed):
             "when": when.dt.strftime("%Y-%m-%d %H:%M:%S"),
         }
     )
-    cycles = when.dt.hour / 12 + (when.dt.dayofweek > 4) + when.dt.month / 6 + when.dt.day / 15 + when.dt.year - 1968
+    cycles = when.dt.hour / 12 + (when.dt.day_of_week > 4) + when.dt.month / 6 + when.dt.day / 15 + when.dt.year - 1968
     y = (
         (rows.serial - 1e12) / 500
         + 1e42 * rows.tiny

@@ -18,6 +18,7 @@ from ngauto.delivery.onnx.inputs import Inputs
 from ngauto.delivery.onnx.scores import PREDICTION, PROBABILITIES, add_outputs, add_scores, converts
 from ngauto.delivery.stored_rows import PredictedSample, TrainingSample
 from ngauto.errors import InputError, RunError
+from ngauto.evaluation.test_score import TestRows
 from ngauto.metrics.scores import from_probabilities, labels, probabilities
 from ngauto.models import storage
 from ngauto.pretrained.settings import encoders_needed
@@ -29,7 +30,7 @@ MAX_MISMATCHED_SHARE = 0.001  # a date's last bit may differ, and send a rare ro
 
 
 @dataclass(frozen=True)
-class TestScores:
+class ScoresOnTest:
     metric: str
     file: Measured
     champion: Measured
@@ -44,7 +45,7 @@ class OnnxExport:
     left_out: dict[str, str]  # the columns that the file cannot carry, each with its kind
     renamed: dict[str, str]  # the columns whose input has another name
     verified_rows: int
-    scores: TestScores | None
+    scores: ScoresOnTest | None
     agreement: str | None  # of a distilled file with the model, where there are no test rows
 
 
@@ -148,15 +149,12 @@ def _converted(model: Model, inputs: Inputs, checked: Array, *, distilled: bool)
 
 def _test_scores(
     manifest: Manifest, test: PredictedSample, scores: Scores, make_metric: MetricMaker, *, of_a_twin: bool
-) -> TestScores:
-    known = test.y >= 0 if manifest.target.classes else np.ones(len(scores), dtype=bool)
-    truth = test.truth.take(known)
-    metric = make_metric(manifest, truth)
-    file, champion = (
-        shown_score(metric, metric.estimate(truth, manifest.clipped(each[known]), manifest.threshold), len(truth))
-        for each in (scores, test.scores)
-    )
-    return TestScores(metric.name, file, champion, of_a_twin)
+) -> ScoresOnTest:
+    is_unknown = (test.y < 0) & bool(manifest.target.classes)
+    metric = make_metric(manifest, test.truth.take(~is_unknown))
+    rows = TestRows.of(test.truth, metric, manifest.target.classes)
+    file, champion = (shown_score(metric, rows.loss(it, manifest.threshold), len(it)) for it in (scores, test.scores))
+    return ScoresOnTest(metric.name, file, champion, of_a_twin)
 
 
 def _agreement(manifest: Manifest, given: Scores, expected: Scores) -> str:
