@@ -24,6 +24,7 @@ SAMPLE = 200  # rows that rule most columns out
 # An identifier may have blanks, and a few rows may be in the table twice.
 MIN_DISTINCT_OF_FILLED = 0.95
 MIN_DISTINCT_OF_ROWS = 0.6
+MIN_DISTINCT_IN_SAMPLE = 0.9
 COLUMNS_COMPARED = 40  # to tell whether whole rows repeat
 PASTED_SHARE = (0.04, 0.85)  # with fewer repeats identifiers still show, and with more the rows are coarse by nature
 MIN_COLUMNS_TO_TELL_COPIES = 4
@@ -36,7 +37,8 @@ def find(frame: pd.DataFrame, y: Array, columns: Sequence[Column], patterns: Map
     numbers = [column.name for column in columns if column.kind == "number"]
     sample = np.sort(frame.iloc[random_rows(len(frame), SAMPLE)][numbers].to_numpy(np.float64), axis=0)
     is_whole = ((sample == np.round(sample)) | np.isnan(sample)).all(axis=0)
-    is_plausible = is_whole & ((sample[1:] > sample[:-1]).mean(axis=0) > MIN_DISTINCT_OF_ROWS)
+    distinct, filled = 1 + (sample[1:] > sample[:-1]).sum(axis=0), (~np.isnan(sample)).sum(axis=0)
+    is_plausible = is_whole & (distinct > MIN_DISTINCT_IN_SAMPLE * filled)
     found = [name for name, maybe in zip(numbers, is_plausible, strict=True) if maybe and _numbers_rows(frame[name])]
     labels = [column.name for column in columns if column.kind == "category" and is_unique(frame[column.name])]
     return found + [name for name in labels if name not in patterns or _is_code(frame[name], patterns[name])]

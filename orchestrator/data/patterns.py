@@ -71,6 +71,8 @@ def find_pattern(cells: pd.Series, decimal: Mark | None) -> Pattern | None:
     sample = filled.iloc[random_rows(len(filled), SAMPLE)].tolist()
     if len(set(sample)) < MIN_DISTINCT:
         return None
+    if sum(bool(LEAD.match(cell.lower())) for cell in sample) < MIN_FITTING * len(sample):
+        return _find_tags(sample)
     return _find_clock(sample) or _find_amounts(sample, decimal) or _find_tags(sample)
 
 
