@@ -2,7 +2,6 @@
 
 import numbers
 import re
-import tempfile
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
@@ -47,6 +46,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         random_state: int | np.random.RandomState | None = 0,
         output: str | Path | None = None,
         config: Sections | None = None,
+        verbose: bool = False,
     ) -> None:
         self.budget = budget
         self.metric = metric
@@ -56,6 +56,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.output = output
         self.config = config
+        self.verbose = verbose
 
     def _fit(self, X: Any, y: Array, sample_weight: Any, data: dict[str, Any], labels: Array | None = None) -> Self:
         """`data` has keys of that section. `labels` are the user's classes, where `y` holds their places."""
@@ -69,12 +70,12 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None and np.ptp(weights := _as_weights(sample_weight)):
             frame, data = frame.assign(**{weight: weights}), data | {"weight": weight}
 
-        with tempfile.TemporaryDirectory() as scratch:
+        with api.temporary_folder() as scratch:
             config = self._sections(data | {"train": frame}, self.output or scratch)
             metric = config["goal"]["metric"]
             if labels is not None and (callable(metric) or usercode.is_reference(metric)):
                 config["goal"]["metric"] = WithLabels(metric, labels)
-            self.result_ = api.run(config, fresh=True)
+            self.result_ = api.run(config, fresh=True, verbose=self.verbose)
             self.model_ = self.result_.model  # which keeps it, now that the folder may go
         return self
 
