@@ -148,6 +148,10 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         y = _as_target(y, self, dtype=None)
         check_classification_targets(y)
         self.classes_, places = np.unique(y, return_inverse=True)
+        if sample_weight is not None:
+            check_consistent_length(y, weights := _as_weights(sample_weight))
+            if len(np.unique(places[weights > 0])) < min(len(self.classes_), 2):
+                raise ValueError("Only one class has any sample_weight, so there is nothing to learn.")
         # The classes keep their names for the report and for `result_.model`, unless reading could merge them.
         readable = _are_read_unchanged(self.classes_)
         self._as_given = self.classes_ if readable else np.arange(len(self.classes_))

@@ -11,7 +11,6 @@ from support import classes, values
 
 import ngauto
 
-QUICK = {"max_trials": 1, "human_level": 0}
 LINEAR = {"max_trials": 0, "config": {"model": {"family": "linear"}}}
 
 
@@ -27,7 +26,8 @@ def cannot_pass(estimator):
 
 
 @parametrize_with_checks(
-    [ngauto.AutoClassifier(**QUICK), ngauto.AutoRegressor(**QUICK)], expected_failed_checks=cannot_pass
+    [ngauto.AutoClassifier(human_level=0, **LINEAR), ngauto.AutoRegressor(human_level=0, **LINEAR)],
+    expected_failed_checks=cannot_pass,
 )
 def test_scikit_learns_own_checks(warm, estimator, check):
     check(estimator)

@@ -13,7 +13,7 @@ from ngauto.metrics.labels import BalancedError, ClassScore, Cost, Error, Matthe
 from ngauto.metrics.means import MeanLoss, RootMeanLoss, UnexplainedShare
 from ngauto.metrics.objective import Objective
 from ngauto.metrics.ranks import AveragePrecision, RocAuc
-from ngauto.metrics.scorer import NamedScorer, Scorer
+from ngauto.metrics.scorer import NamedScorer
 
 LOG_LOSS, SQUARED, ABSOLUTE = Objective(kind="log_loss"), Objective(kind="squared"), Objective(kind="absolute")
 _UP_TO_ONE: dict[str, Any] = {"perfect": 1.0, "is_rate": True}
@@ -122,8 +122,3 @@ def _scikit_learns(name: str) -> Metric:
     if name.startswith("neg_") or name in UNBOUNDED_SCORERS:
         return NamedScorer(name, objective, perfect=0.0, is_bounded=name not in UNBOUNDED_SCORERS)
     return NamedScorer(name, objective, **_UP_TO_ONE)
-
-
-def scorer_metric(name: str, scorer: Any, names: Any) -> Scorer:
-    objective = SQUARED if names is None else LOG_LOSS
-    return Scorer(name, objective, 0.0, is_bounded=False, reads_labels=names is not None, scorer=scorer, names=names)

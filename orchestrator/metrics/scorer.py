@@ -74,9 +74,6 @@ class Scorer(CalledMetric):
         model, y = _stand_in(self.names, truth, threshold)
         return float(self.scorer(model, scores, y, **_weights(truth)))
 
-    def check(self, truth: Truth, scores: Scores) -> None:
-        self.value(truth, scores)
-
 
 @dataclass(frozen=True, kw_only=True)
 class MetricFunction(Scorer):

@@ -6,10 +6,10 @@ from ngauto.config import Config
 from ngauto.errors import InputError, did_you_mean
 from ngauto.models import FAMILIES
 from ngauto.models.base import Family, Shape
+from ngauto.models.settings import check_settings
 from ngauto.models.user.estimator import Estimator
 from ngauto.models.user.family import UserModel
 from ngauto.models.user.training_function import TrainingFunction
-from ngauto.recipe import STEPS
 from ngauto.remedy import Remedy
 from ngauto.utils import usercode
 
@@ -19,10 +19,9 @@ def check_params(family: Family, shape: Shape, config: Config) -> None:
     if isinstance(family, UserModel):  # it checked them as it was built
         return
     knobs = family.knobs(shape)
-    known = sorted({*family.starts(shape, 1.0)[0], *knobs})
-    for key, names in (("params", config.model.params), ("knobs", config.model.knobs or {})):
-        for name in set(names) - {*known, *STEPS}:
-            raise InputError(f"model.{key}: {family.name} has no parameter {name!r}. {did_you_mean(name, known)}")
+    built_in = family.with_knobs({})  # or a misspelt name in model.knobs would vouch for itself
+    check_settings(config.model.params, built_in, shape, "model.params")
+    check_settings(config.model.knobs or {}, built_in, shape, "model.knobs")
     for name, value in config.model.params.items():
         words = [choice for choice in (knobs[name].values or () if name in knobs else ()) if isinstance(choice, str)]
         if words and value not in words:

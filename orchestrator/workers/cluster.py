@@ -34,8 +34,6 @@ SAME_IF_IMPORTED = ("catboost", "torch", "transformers", "xgboost")  # by the us
 class ClusterPool:
     """A `Pool` on the Dask scheduler at `address`. `size` is the threads to plan for, by default those that it has."""
 
-    per_machine = 1
-
     def __init__(self, address: str, size: int | None) -> None:
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -18,8 +18,6 @@ def usable_cores() -> int:
 class LocalPool:
     """A `Pool` of `workers` processes, by default one for each core. They run in `folder`."""
 
-    per_machine = 1
-
     def __init__(self, workers: int | None, folder: Path) -> None:
         self._folder, self._job = folder, ""
         self._pending: dict[Future[Any], Assignment] = {}

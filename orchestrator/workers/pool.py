@@ -31,9 +31,6 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many tasks can run at once."""
 
-    @property
-    def per_machine(self) -> int: ...
-
     def share(self, job: Path) -> None:
         """Makes this file the job of all later tasks."""
 

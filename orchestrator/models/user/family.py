@@ -50,6 +50,9 @@ class UserModel(Family):
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         return self.table
 
+    def hyperparameters(self, shape: Shape) -> set[str]:
+        return {*self.signature[1], *self.current}
+
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         return [self.current]
 

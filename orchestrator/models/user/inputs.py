@@ -88,7 +88,7 @@ def _library(estimator: Any) -> str:
     return "none"
 
 
-def _conversion(cells: pd.Series, library: str, declared_category: bool) -> tuple[str, list[str]] | None:
+def _conversion(cells: pd.Series, library: str, declared_category: bool) -> tuple[str, list[Any]] | None:
     """The way to convert a column, with its levels, or None where the model takes it as it is."""
     if declared_category:
         return "text", []
@@ -104,7 +104,7 @@ def _conversion(cells: pd.Series, library: str, declared_category: bool) -> tupl
         levels = cells.cat.categories
         too_many = library == "histogram" and len(levels) > MAX_HISTOGRAM_LEVELS
         if library != "none" and levels.inferred_type in ("string", "integer") and not too_many:
-            return None
+            return "levels", levels.tolist()
         if not too_many:
             return "code" if library == "none" else "category", list(dict.fromkeys(as_text(levels.to_series())))
     counts = as_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")

@@ -27,9 +27,11 @@ def as_text(cells: pd.Series) -> pd.Series:
     return pd.Series(np.array([*words, None], dtype=object)[codes], index=cells.index, dtype=object)
 
 
-def _converted(cells: pd.Series, way: str, levels: list[str]) -> Any:
+def _converted(cells: pd.Series, way: str, levels: list[Any]) -> Any:
     if way == "number":
         return cells.to_numpy(np.float64, na_value=np.nan).clip(-LARGEST, LARGEST)
+    if way == "levels":  # XGBoost refuses a category that it has not met
+        return cells.astype("category").cat.set_categories(levels)
     if way == "zero":
         return np.zeros(len(cells))
     if way == "days":

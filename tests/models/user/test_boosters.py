@@ -1,5 +1,7 @@
 """Tree models get the table with every column in its place, and their knobs take effect."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +70,17 @@ def test_a_booster_learns_from_columns_that_it_would_refuse(one_fit, build):
         }
     )
     assert one_fit(rows, estimator=build()).accuracy > 0.96
+
+
+def test_a_category_that_a_booster_never_met_counts_as_missing(one_fit):
+    rows = classes(300).assign(plan=lambda table: pd.Categorical(np.where(table.y, "p", "q")))
+    fitted = one_fit(rows, estimator=XGBClassifier(n_estimators=5))
+
+    def scores(plan):
+        frame = fitted.held.rows.frame.assign(plan=pd.Categorical([plan] * len(fitted.held), ["p", "q", "new"]))
+        return fitted.predictor.scores(replace(fitted.held.rows, frame=frame))
+
+    np.testing.assert_array_equal(scores("new"), scores(None))
 
 
 def test_a_booster_gets_word_counts_where_there_is_free_text(one_fit):
