@@ -26,7 +26,7 @@ MIN_ORIGIN = 1e4
 # Typical values outside this range get a scale: their squares, summed over many rows, must fit a float32 too.
 USUAL_MAGNITUDES = (1e-12, 1e15)
 MAX_DECADES = 15  # a column that spans more is put on a logarithmic scale, since no one scale holds it
-MIN_ROWS_PER_CATEGORY = 10  # with fewer, a pattern's cells are not also learnt as categories
+MIN_ROWS_PER_CATEGORY = 3  # with fewer, a pattern's cells are not also learnt as categories
 
 
 def plan_layout(frame: pd.DataFrame, columns: Sequence[Column], patterns: Mapping[str, Pattern], pixels: int) -> Layout:

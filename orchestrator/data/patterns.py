@@ -24,6 +24,7 @@ MIN_UNIT_SHARE = 0.005
 MAX_AMOUNTS = 3  # in one cell, as in 10 x 20 x 30
 MAX_TAGS = 64  # the commonest, which get a column each
 MIN_SHARE_OF_LISTS = 0.1  # of the cells, that hold several tags
+MIN_SHARE_RECURRING = 0.8  # of all tags written, that another cell has too
 TAG_SEPARATORS = "|;,/+"
 
 CURRENCY = r"[$€£¥₹]|(?:rs|kr|usd|eur|gbp|chf|inr|jpy|cny|cad|aud|brl|sek|nok|dkk|pln|r\$|us\$)\.?"
@@ -147,8 +148,9 @@ def _find_tags(sample: list[str]) -> Pattern | None:
         counts = Counter(tag for tags in lists for tag in tags)
         common = sorted((tag for tag, count in counts.items() if count > 1), key=lambda tag: (-counts[tag], tag))
         has_lists = sum(len(tags) > 1 for tags in lists) >= MIN_SHARE_OF_LISTS * len(sample)
-        # Tags recur in many combinations. The parts of "Lyon, France" do not.
-        if has_lists and common and len(counts) < len(set(sample)):
+        # Tags recur, in many combinations. The parts of "Lyon, France" and "Smith, J" do not.
+        recur = sum(counts[tag] for tag in common) >= MIN_SHARE_RECURRING * counts.total()
+        if has_lists and recur and len(counts) < len(set(sample)):
             return Pattern(kind="tags", parts=tuple(common[:MAX_TAGS]), mark=mark)
     return None
 

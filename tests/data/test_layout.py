@@ -71,10 +71,14 @@ def test_each_tag_gets_a_column(load, join):
 
 @pytest.mark.parametrize(
     "cells",
-    [[f"{1000 + row}A" for row in range(ROWS)], [f"555-{1000 + 37 * row}" for row in range(ROWS)]],
-    ids=["suffixed", "telephone"],
+    [
+        [f"{1000 + row}A" for row in range(ROWS)],
+        [f"555-{1000 + 37 * row}" for row in range(ROWS)],
+        [f"Name{row % 100}, {'ABCDEFG'[row % 7]}" for row in range(ROWS)],
+    ],
+    ids=["suffixed", "telephone", "names"],
 )
-def test_codes_that_look_like_amounts_stay_identifiers(load, cells):
+def test_codes_that_look_structured_stay_identifiers(load, cells):
     assert load(table(cells)).layout.inputs == ["other"]
 
 
