@@ -124,7 +124,7 @@ def _frozen(situation: Situation, embedding: Embedding, is_first: bool) -> Fit:
         kernel = _first_start(situation, "kernel", kept | variants[0])
         # Trees and networks are slow on vectors, and seldom the best unless there are other columns too.
         own = starts[:1] if situation.encoders.other_columns else []
-        starts = [*linear, *kernel, *own] or starts
+        starts = [*linear[:1], *kernel, *linear[1:], *own] or starts  # the quickest first
     branches = tuple(Branch(it, _lambda_knobs(situation, it)) for it in starts)
     first = branches[0]
     for step in LAMBDA_STEPS:
