@@ -11,12 +11,7 @@ class Storable:
 
     The fields are the class's own annotations. They hold None, numbers, text, arrays, CSR matrices, other storables,
     and lists, tuples or dicts of those. Loading skips `__init__`, so whatever is derived from the fields belongs in a
-    `cached_property`.
-
-    >>> class Centred(Storable, kind="centred_example"):
-    ...     mean: float
-    >>> Centred.from_fields(mean=2.5).fields()
-    {'mean': 2.5}
+    `cached_property`. A subclass is declared as `class Scaler(Storable, kind="scaler")`.
     """
 
     kind: ClassVar[str]

@@ -2,6 +2,7 @@
 
 from ngauto.models.anomaly import Anomaly
 from ngauto.models.base import Family
+from ngauto.models.catboost import CatBoost
 from ngauto.models.extra_trees import ExtraTrees
 from ngauto.models.gaussian_process import GaussianProcess
 from ngauto.models.kernel import KernelRidge
@@ -24,6 +25,7 @@ FAMILIES: dict[str, Family] = {
         ExtraTrees(),
         Anomaly(),
         SVM(),
+        CatBoost(),
         FineTuned(),
     )
 }

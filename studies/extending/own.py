@@ -1,4 +1,4 @@
-"""A metric, a remedy and a family of one's own. docs/extending.md walks through them."""
+"""A metric, a remedy, a feature step and a family of one's own. docs/extending.md walks through them."""
 
 import numpy as np
 from sklearn.datasets import load_diabetes
@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from ngauto.features.scaling import Scaler
 from ngauto.models.base import Family, Predictor
-from ngauto.remedy import Decline, Remedy, one_of, span
+from ngauto.remedy import Decline, Remedy, Step, one_of, span
 
 
 def diabetes():
@@ -25,6 +25,30 @@ class LogTarget(Remedy):
         if situation.shape.problem.classes:
             return Decline("classes have no logarithm")
         return situation.compare("errors may grow with the target", 0.05, [{"target.log": True}])
+
+
+class Product(Step):
+    name = "features.product"
+
+    def fit(self, recipe, train, fitting):
+        a, b = (fitting.problem.columns.index(name) for name in recipe.get(self.name))
+        centre = np.nanmean(train.rows.x, axis=0)
+        return lambda rows: rows.plus((rows.x[:, [a]] - centre[a]) * (rows.x[:, [b]] - centre[b]))
+
+    def shape_after(self, recipe, shape):
+        return shape.plus(1)
+
+
+class Interactions(Remedy):
+    name = "interactions"
+    gaps = ("bias", "variance")
+    steps = (Product(),)
+
+    def propose(self, situation):
+        if situation.columns_are_fixed:
+            return situation.columns_are_fixed
+        options = [{"features.product": pair} for pair in (["age", "sex"], ["bmi", "bp"])]
+        return situation.compare("one risk may add to another", 0.05, options)
 
 
 class Neighbours(Family):

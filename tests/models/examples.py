@@ -1,6 +1,7 @@
 """A small fitted model of every stored kind, and a small run.
 
-`PYTHONPATH=tests python -m models.examples tests/record` stores them as the folders of the present format.
+`PYTHONPATH=tests python -m models.examples tests/record` stores them as the folders of the present format. Once that
+format is released, its folders stay as they are.
 """
 
 import os
@@ -23,14 +24,16 @@ CONFIG = """\
 [data]
 train = "train.csv"
 target = "y"
+split = [0.6, 0.25, 0.15]
 
 [model]
-families = ["lightgbm", "linear"]
+family = "linear"
+params = { lambda = 100.0 }
 
 [run]
 output = "run"
 workers = 1
-max_trials = 6
+max_trials = 3
 """
 
 

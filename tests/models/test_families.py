@@ -52,11 +52,11 @@ def keeps_its_promises(bench, recipe):
 
 
 @pytest.mark.parametrize("task", TABLES)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "fine_tuned"])  # see tests/pretrained
 def test_a_family_is_seeded_is_stored_and_sees_no_held_out_row(family, task):
     bench = Bench(TABLES[task])
     if FAMILIES[family].unsuitable(bench.setup.shape):
-        assert family in ("anomaly", "low_rank", "fine_tuned")
+        assert family in ("anomaly", "low_rank", "catboost")
     else:
         keeps_its_promises(bench, bench.start(family))
 

@@ -1,25 +1,29 @@
-"""Run folders that released versions stored. Never write these again: add one for each new format.
+"""What released versions stored. Never write these again: tests/models/examples.py adds those of a new format.
 
-Each `format-N-NAME` holds a config, its generated data, the folder `run`, and new rows with the predictions that the
-storing version made for them. `format-1` is a bare run folder, whose data was given from Python.
+Most folders hold a config, its generated data, the folder `run`, and new rows with the predictions that the storing
+version made for them. `format-1` is a bare run folder. `format-N-models` holds a model of every stored kind.
 """
 
 import json
-import re
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import ngauto
+from ngauto.data.rows import Rows
+from ngauto.features.storable import KINDS
 from ngauto.models import format_1, storage
 from ngauto.models.format_1_parts import CONVERTERS
 from ngauto.report.page import render_report
 
 HERE = Path(__file__).parent
-STORED = sorted(path.name for path in HERE.glob("format-*"))
+MODELS = sorted(HERE.glob("format-*-models/*"))
+STORED = sorted(path.parent.name for path in HERE.glob("format-*/expected.csv"))
 RESUMABLE = [name for name in STORED if (HERE / name / "config.toml").exists()]
 WITH_USER_CODE = ["format-1-estimator", "format-1-pipeline"]
 
@@ -56,12 +60,13 @@ def test_its_audit_and_report_open(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", RESUMABLE)
-def test_it_resumes_with_its_trials_and_its_champion(name, tmp_path):
+def test_it_resumes_with_its_trials_and_its_champion(name, tmp_path, runner, monkeypatch):
     folder = shutil.copytree(HERE / name, tmp_path / name)
-    log, config = folder / "run" / "audit.jsonl", folder / "config.toml"
+    monkeypatch.chdir(folder)
+    log, config = folder / "run" / "audit.jsonl", tomllib.loads((folder / "config.toml").read_text())
     earlier = log.read_text()
-    config.write_text(re.sub(r"max_trials = (\d+)", lambda it: f"max_trials = {int(it[1]) + 2}", config.read_text()))
-    ngauto.run(config)
+    runner.output = folder / "run"
+    runner.run(None, trials=config["run"].pop("max_trials") + 1, remedies={"only": ["lambda"]}, **config)
 
     def recipes_tried(text):
         events = map(json.loads, text.splitlines())
@@ -73,6 +78,20 @@ def test_it_resumes_with_its_trials_and_its_champion(name, tmp_path):
     assert not new & recipes_tried(earlier)
     rows = pd.read_csv(folder / "expected.csv")
     assert len(ngauto.load(folder / "run").predict(rows)) == len(rows)
+
+
+@pytest.mark.parametrize("file", MODELS, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_stored_member_predicts_as_it_did(file):
+    stored = storage.loads_tree(file.read_bytes())
+    np.testing.assert_allclose(stored["model"].scores(Rows(**stored["rows"])), stored["scores"], atol=2e-3)
+
+
+def test_the_stored_members_hold_the_present_version_of_every_kind():
+    """But for the kinds that need an extra or the user's own code, which are tested with those."""
+    stored = b"".join(file.read_bytes() for file in MODELS)
+    ours = ("ngauto.features", "ngauto.models")
+    kinds = [it for it in KINDS.values() if it.__module__.rpartition(".")[0] in ours and it.kind != "catboost"]
+    assert [it.kind for it in kinds if f'"{it.kind}", "version": {it.version},'.encode() not in stored] == []
 
 
 def test_the_format_1_folders_hold_every_class_that_it_stored():
