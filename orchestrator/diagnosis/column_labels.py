@@ -14,7 +14,7 @@ from ngauto.data.layout import Layout
 
 EPOCH = date(1970, 1, 1)
 DIGITS = 4
-WORD = re.compile(r"\w\w+")
+WORD = re.compile(r"(?<![\w'\u2019])\w{2,}(?![\w'\u2019])")  # not the halves of "don't" or "I've"
 LETTERS_READ = 1000  # of each text: its start shows its subject, and long documents would take seconds
 
 

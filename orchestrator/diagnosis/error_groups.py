@@ -14,10 +14,11 @@ from ngauto.utils.arrays import Array, Index
 MAX_ROWS_GROUPED = 500  # clustering takes time by the square of this
 WORST_SHARE = 0.1  # of the rows of a regression, which has no plain right and wrong
 ROWS_PER_GROUP = 8  # on average: groups much larger than this have little in common
-MIN_GROUPS = 3
+MIN_GROUPS, MAX_GROUPS = 3, 30
 MAX_GROUPS_SHOWN = 6
 MAX_EXAMPLES = 6
 MAX_WORDS = 4
+MIN_MISTAKE_SHARE = 0.25
 MIN_WORD_SHARE = 0.3  # by which a word is in more of a group's texts than of all texts
 
 
@@ -55,7 +56,7 @@ def error_groups(
 
 def _cluster(vectors: Array) -> Index:
     """A group number from 0 for each vector."""
-    count = min(max(len(vectors) // ROWS_PER_GROUP, MIN_GROUPS), len(vectors) // 2)
+    count = min(max(len(vectors) // ROWS_PER_GROUP, MIN_GROUPS), MAX_GROUPS, len(vectors) // 2)
     if count < 2:
         return np.zeros(len(vectors), dtype=np.int64)
     numbers: Index = fcluster(linkage(vectors, "complete"), count, "maxclust") - 1
@@ -77,4 +78,5 @@ def _commonest_mistake(dev: DevPredictions, rows: Index) -> str:
         too_high = dev.scores[rows, 0] > dev.truth.y[rows]
         mistakes = ["predicted too high" if high else "predicted too low" for high in too_high]
     mistake, count = Counter(mistakes).most_common(1)[0]
-    return f"{mistake}, in {count} of {len(rows)}" if count > 1 else ""
+    is_typical = count > 1 and count >= MIN_MISTAKE_SHARE * len(rows)
+    return f"{mistake}, in {count} of {len(rows)}" if is_typical else ""

@@ -138,7 +138,10 @@ def _describe_change(before: Array, after: Array, label: ColumnLabel) -> str:
         what = "empty" if label.categories is None else "empty or a new category"
         return f"{what} in {was_empty:.0%} → {is_empty:.0%} of rows"
     if label.categories is None:
-        old, new = ([label.format(one) for one in np.nanquantile(side, [0.1, 0.5, 0.9])] for side in (before, after))
+        old, new = (
+            [label.format(one) for one in np.nanquantile(side, [0.1, 0.5, 0.9], method="nearest")]
+            for side in (before, after)
+        )
         if old != new:
             return f"median {old[1]} → {new[1]}; middle 80% of rows {old[0]} to {old[2]} → {new[0]} to {new[2]}"
     values, codes = np.unique(np.concatenate([before, after]), return_inverse=True)

@@ -19,7 +19,8 @@ SHIFT_KINDS: dict[ShiftKind, str] = {
 def shift_lines(found: Shift, columns: int) -> list[str]:
     """A summary, and a line for each of the first so many columns that moved."""
     if found.kinds:
-        kinds = " and in ".join(SHIFT_KINDS[kind] for kind in found.kinds)
+        *others, last = (SHIFT_KINDS[kind] for kind in found.kinds)
+        kinds = f"{', in '.join(others)} and in {last}" if others else last
         lines = [f"Deployment rows differ from training rows in {kinds}."]
     else:
         lines = ["No column's distribution differs clearly between training and deployment rows."]

@@ -149,12 +149,14 @@ def _label_axis(drawn: matplotlib.axis.Axis, axis: Axis, *, whole: bool = False)
         few_decades = high / low < 150  # so that powers of ten alone would be too few ticks
         drawn.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7))
     elif not axis.log:
-        drawn.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole and not axis.percent))
-    drawn.set_major_formatter(lambda value, _: f"{_tick(100 * value)}%" if axis.percent else _tick(value))
+        drawn.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=whole and not axis.percent))
+    largest = float(np.abs(drawn.get_data_interval()).max())
+    drawn.set_major_formatter(lambda value, _: f"{100 * value:,g}%" if axis.percent else _tick(value, largest))
 
 
-def _tick(value: float) -> str:
+def _tick(value: float, largest: float) -> str:
+    """On an axis that reaches five digits, thousands are shortened."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < 1e12:
+        if abs(value) >= size and 1e4 <= largest < 1e12:
             return f"{value / size:g}{suffix}"
     return f"{value:,g}"

@@ -9,6 +9,7 @@ from ngauto.report.chart import BLUE, GREY, PALETTE, Axis, Plot, Point, Series
 from ngauto.report.words import counted, gain, number, percent, sentence, shortened
 
 MANY_CLASSES = 12  # past this, their tables are folded away
+MAX_TEXTS = 4  # of a group; its photos take one line together
 LONGEST_LABEL = 40  # in a legend
 
 
@@ -33,19 +34,20 @@ def _groups(groups: Sequence[ErrorGroup], metric: str) -> list[Section]:
 
     def blocks() -> Iterator[Block]:
         for group in groups:
-            about = f", about {', '.join(group.words)}" if group.words else ""
+            about = f" with {', '.join(map(repr, group.words))}" if group.words else ""
             worth = f"up to {gain(group.most_gain, metric)} to gain"
             mistake = sentence(group.mistake) if group.mistake else ""
             yield Text(f"{counted(group.rows, things)}{about}: {worth}", "name", mistake)
-            yield Bullets([_example(one) for one in group.examples], "photos" if photos else "quotes")
+            examples = [_example(one) for one in group.examples]
+            yield Bullets(examples, "photos") if photos else Bullets(examples[:MAX_TEXTS], "quotes")
 
     intro = f"With each group's worst few, and the gain in dev {metric} if the whole group were predicted perfectly."
     return section(f"The worst {things}s, grouped by likeness", intro, blocks())
 
 
 def _example(example: Example) -> Text:
-    where = f"{example.source}, row {example.row:,}"
-    verdict = f"{example.label}, predicted as {example.predicted}"
+    where = example.identifier or f"{example.source}, row {example.row:,}"
+    verdict = f"labelled {example.label}, predicted {example.predicted}"
     if example.thumbnail:
         return Text(verdict, aside=example.text or where, photo=example.thumbnail)
     return Text(example.text or "(empty)", aside=f"{verdict} · {where}")
@@ -66,7 +68,7 @@ def _slices(errors: ErrorAnalysis, metric: str) -> list[Section]:
         for one in errors.slices
         if one.error > one.error_elsewhere  # a log of format 1 can hold others
     ]
-    if not rows:
+    if not rows and not errors.groups:  # texts and photos have few columns to slice by
         even = Text("No range or category of any one column has clearly more error than the rest.", "quiet")
         return section("Slices with high error", "", [even])
     headings = ("Dev rows where", "Rows", sentence(errors.row_loss)[:-1], "Elsewhere", "Most to gain")

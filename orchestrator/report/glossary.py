@@ -8,7 +8,7 @@ from ngauto.report.chart import BLUE, GREY, ORANGE, PURPLE
 GAP_MEANINGS: dict[GapName, str] = {
     "bias": "underfitting",
     "variance": "overfitting",
-    "mismatch": "deployment rows differ",
+    "mismatch": "distribution shift",
     "dev_overfit": "tuned to the dev rows",
 }
 GAP_COLOURS: dict[GapName, str] = {"bias": ORANGE, "variance": BLUE, "mismatch": PURPLE, "dev_overfit": GREY}

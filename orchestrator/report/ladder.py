@@ -12,6 +12,7 @@ from ngauto.report.data import shift_lines
 from ngauto.report.glossary import GAP_MEANINGS, VERDICT_STYLES
 from ngauto.report.words import (
     NO_VALUE,
+    PERCENTAGES,
     Format,
     column_format,
     gain,
@@ -59,9 +60,10 @@ def ladder_lines(
 
 
 def in_words(diagnosis: Diagnosis) -> str:
-    said, bias = sentence(diagnosis.reason), diagnosis.gaps["bias"].value
-    if bias is not None and bias < 0 and diagnosis.gaps["variance"].value is not None:
-        return f"{said} The model fits its training rows better than the top line, so variance counts from that line."
+    said, bias, level = sentence(diagnosis.reason), diagnosis.gaps["bias"].value, diagnosis.reference
+    if level and bias is not None and bias < 0:
+        name = "human" if level.source == "given" else "reference"
+        return f"{said} Train is better than the {name} level, so variance counts from that level."
     return said
 
 
@@ -83,13 +85,14 @@ def rung_lines(diagnosis: Diagnosis, metric: str) -> list[str]:
         )
     elif level:
         lines.append(_line("human", number(level.value, metric), ""))
-    write = column_format(metric, _largest(diagnosis))
+    write = _gap_format(metric, diagnosis)
+    unit = " points" if metric in PERCENTAGES else ""
     for rung, score, name in rungs:
         beside = ""
         if name in applicable_gaps(diagnosis):
             gap, marker = diagnosis.gaps[name], ">" if name == diagnosis.focus else " "
             size = " ".join(filter(None, _size(gap, write))) or gap.note
-            beside = f"{marker} {name:<12}{gap.verdict:<8} {size}, threshold {write(gap.threshold)}"
+            beside = f"{marker} {name:<12}{gap.verdict:<8} {size}, threshold {write(gap.threshold)}{unit}"
         if score is not None or beside:
             lines.append(_line(rung, number(score, metric), beside))
     return lines
@@ -99,10 +102,11 @@ def _line(rung: str, score: str, beside: str) -> str:
     return f"  {rung:<10}{score:>9}  {beside}".rstrip()
 
 
-def _largest(*diagnoses: Diagnosis) -> float:
-    """Of the sizes that a table of gaps has to show."""
+def _gap_format(metric: str, *diagnoses: Diagnosis) -> Format:
+    """With three digits of the largest gap, and two of the smallest threshold."""
     gaps = [diagnosis.gaps[name] for diagnosis in diagnoses for name in applicable_gaps(diagnosis)]
-    return max((max(abs(gap.value or 0.0), gap.threshold) for gap in gaps), default=0.0)
+    largest = max((max(abs(gap.value or 0.0), gap.threshold) for gap in gaps), default=0.0)
+    return column_format(metric, min([largest, *(10 * gap.threshold for gap in gaps if gap.threshold)]))
 
 
 def _size(gap: Gap, write: Format) -> tuple[str, str]:
@@ -137,7 +141,7 @@ def ladder(audit: Audit) -> list[Section]:
     if first is None or last is None:
         return []
     now = "At the end" if audit.history.finished else "Now"
-    write = column_format(metric, _largest(first, last))
+    write = _gap_format(metric, first, last)
     gaps = (
         row(
             Text(name, "name", GAP_MEANINGS[name]),

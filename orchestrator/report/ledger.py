@@ -21,6 +21,7 @@ from ngauto.report.words import (
     column_format,
     listed,
     number,
+    sentence,
     units_of_differences,
     with_interval,
 )
@@ -77,19 +78,21 @@ class _Ledger:
 
     def _scores(self) -> str:
         metric = self.audit.facts.metric
-        first, last = (number(diagnosis.errors.dev, metric) for diagnosis in (self.first, self.last))
-        if not self.lines:
-            return f"Dev {metric} is {last}, as it was at the start."
+
+        def move(before: float | None, after: float | None) -> str:
+            old, new = number(before, metric), number(after, metric)
+            return f"stayed at {new}" if old == new else f"went from {old} to {new}"
+
+        on_dev = f"Dev {metric} {move(self.first.errors.dev, self.last.errors.dev)}"
         if self.test is None:
-            return f"Dev {metric} went from {first} to {last}."
-        before, after = number(self.test.start.value, metric), number(self.test.value, metric)
-        return f"Dev {metric} went from {first} to {last}, and on the sealed test rows from {before} to {after}."
+            return f"{on_dev}."
+        return f"{on_dev}. On the sealed test rows, it {move(self.test.start.value, self.test.value)}."
 
     def _credit(self) -> str:
         """The audit's own sentence for each gap, so that the page and the JSON agree."""
         sentences = dict(zip(applicable_gaps(self.audit.diagnosis or self.last), self.audit.summary, strict=True))
         overfit = (self.audit.diagnosis or self.last).gaps["dev_overfit"].verdict == "open"
-        return " ".join(said for name, said in sentences.items() if name in self.gaps or overfit)
+        return " ".join(sentence(said) for name, said in sentences.items() if name in self.gaps or overfit)
 
     def _how_to_read(self) -> Iterator[str]:
         metric, reference = self.audit.facts.metric, self.last.reference

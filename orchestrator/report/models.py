@@ -99,7 +99,7 @@ def recipe(audit: Audit) -> list[Section]:
     if len(members) > MANY_MEMBERS:
         blocks = [*section(counted(len(members), "member"), "", blocks, folded=True)]
     notes = [Text(line) for line in handover(finished)] if finished else []
-    for line in paste_lines(finished) if finished else ():
+    for line in paste_lines(audit.facts, finished) if finished else ():
         notes += [Text(line.text), Text(line.aside, "code")]
     title = "The model" if finished else "The model so far"
     return section(title, "", [Text(f"It is {describe_model(audit)}."), *blocks, *notes])
@@ -110,11 +110,12 @@ def _trained_on(member: Delivered) -> str:
     return f"{how}, on {counted(member.rows, 'row')}" if member.rows else how
 
 
-def paste_lines(finished: Finished) -> list[Text]:
+def paste_lines(facts: Opened, finished: Finished) -> list[Text]:
     """How to make the user's own model into the delivered one: each sentence has its code as an aside."""
     lines = []
     if finished.paste:
-        lines.append(Text("Parameters to paste into your own model:", aside=f"**{finished.paste!r}"))
+        call = "train(X, y, " if facts.config.get("model", {}).get("train") else "set_params("
+        lines.append(Text("Parameters to paste into your own model:", aside=f"{call}**{finished.paste!r})"))
     if finished.steps:
         needed = "ngauto also applies these steps, which no parameter of your model replaces:"
         lines.append(Text(needed, aside=describe_settings(finished.steps)))

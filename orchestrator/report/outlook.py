@@ -1,6 +1,7 @@
 """The outlook: what more rows or more time would gain, and so what to do next."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ngauto.diagnosis.findings import Advice, Interval, Outlook
 from ngauto.diagnosis.gaps import round_up
@@ -18,6 +19,13 @@ ADVICE: dict[Advice, str] = {
 }
 
 
+class _Option(NamedTuple):
+    name: str
+    cost: str
+    gain: Interval
+    is_ceiling: bool = False  # the most that it could gain, and no forecast
+
+
 def outlook(audit: Audit) -> list[Section]:
     finished, ahead, metric = audit.history.finished, audit.outlook, audit.facts.metric
     blocks: list[Block] = []
@@ -28,7 +36,7 @@ def outlook(audit: Audit) -> list[Section]:
             f"Dev {metric} then",
             Text("Worth it?", aside=f"threshold {gain(ahead.threshold, metric)}"),
         )
-        blocks.append(Text(f"{_advice(ahead)} {sentence(ahead.reason)}", "lead"))
+        blocks += [Text(_advice(ahead), "lead"), Text(sentence(ahead.reason))]
         blocks += table(headings, _rows(audit, ahead), "outlook")
     return section("What would help next?", "", [*blocks, *bullets(finished.advice if finished else ())])
 
@@ -40,25 +48,32 @@ def _advice(ahead: Outlook) -> str:
 
 def _rows(audit: Audit, ahead: Outlook) -> Iterator[Row]:
     history, metric = audit.history, audit.facts.metric
-    options = []
+    options = list(_options(audit, ahead))
+    largest = max([ahead.threshold, *(option.gain.value for option in options)])
+    write, now = column_format(metric, largest), history.diagnosis.errors.dev or 0.0
+    for name, cost, expected, is_ceiling in options:
+        size, then = write(expected.value), f"≈ {number(now - audit.facts.sign * expected.value, metric, digits=3)}"
+        worth = _worth(expected, ahead.threshold)
+        if is_ceiling:
+            size, then, worth = f"up to {size}", f"{then} at best", Text("probably", "good")
+        interval = f"{write(expected.low)} to {write(expected.high)}" if expected.low != expected.high else ""
+        bar = max(expected.value, 0.0) / largest if largest else 0.0
+        yield row(Text(name, "name", cost), Text(size, aside=interval, bar=bar), then, worth)
+
+
+def _options(audit: Audit, ahead: Outlook) -> Iterator[_Option]:
+    mismatch, rows = audit.history.diagnosis.gaps["mismatch"], "rows"
+    if mismatch.verdict != "not_applicable":
+        rows = "training rows"
+    if mismatch.verdict == "open":
+        gap = Interval(value=mismatch.value or 0.0, low=mismatch.low or 0.0, high=mismatch.high or 0.0)
+        yield _Option("rows like deployment's", "were they to close the mismatch", gap, is_ceiling=True)
     for step in ahead.rows:
         labels = round_up((step.times - 1) * ahead.labelled_rows)
-        options.append((f"{step.times} times the rows", f"about {labels:,} more labels", step.gain))
+        yield _Option(f"{step.times} times the {rows}", f"about {labels:,} more labels", step.gain)
     for step in ahead.time:
-        options.append((f"{step.times} times the budget", f"{duration(step.times * history.spent)} in all", step.gain))
-    largest = max([ahead.threshold, *(expected.value for _, _, expected in options)])
-    write, now = column_format(metric, largest), history.diagnosis.errors.dev or 0.0
-    for name, cost, expected in options:
-        yield row(
-            Text(name, "name", cost),
-            Text(
-                write(expected.value),
-                aside=f"{write(expected.low)} to {write(expected.high)}",
-                bar=max(expected.value, 0.0) / largest if largest else 0.0,
-            ),
-            f"≈ {number(now - audit.facts.sign * expected.value, metric, digits=3)}",
-            _worth(expected, ahead.threshold),
-        )
+        in_all = duration(step.times * audit.history.spent)
+        yield _Option(f"{step.times} times the budget", f"{in_all} in all", step.gain)
 
 
 def _worth(expected: Interval, threshold: float) -> Text:

@@ -31,7 +31,7 @@ STYLES = {
 MAX_ROUNDS = 25  # about one screen
 MAX_FAILURES = 5
 LONGEST_CELL = 90
-PIPE_WIDTH = 130
+PIPE_WIDTH = 140
 
 
 def print_audit(audit: Audit, folder: Path, *, rounds: bool = True, to_stderr: bool = False) -> None:
@@ -67,7 +67,7 @@ def _last_lines(audit: Audit, folder: Path) -> list[Text]:
     lines += [Text(alert, "bad") for alert in missed_requirements(audit)]
     if finished:
         lines += map(Text, handover(finished))
-        lines += (Text(f"{line.text} {line.aside}") for line in paste_lines(finished))
+        lines += (Text(f"{line.text} {line.aside}") for line in paste_lines(audit.facts, finished))
     if (page := folder / "report.html").exists():
         lines.append(Text(f"Report: {page}"))
     return lines

@@ -21,7 +21,7 @@ def test_the_page_opens_with_the_ledger_and_then_the_outlook():
     first, second = map(words, render_report(audit_of(good_run()), seconds=0).split("<h2>")[1:3])
     assert first.startswith(
         "Which remedy fixed which gap? "
-        "Dev error went from 12.00% to 6.00%, and on the sealed test rows from 12.50% to 6.50%."
+        "Dev error went from 12.00% to 6.00%. On the sealed test rows, it went from 12.50% to 6.50%."
     )
     assert second.startswith("What would help next? Buy labels, not compute.")
 
@@ -53,7 +53,7 @@ def test_where_higher_is_better_gains_raise_the_score():
     opened, *log = good_run()
     audit = audit_of([opened.but(metric="accuracy", higher_is_better=True), *log])
     assert block_of(Charts, ledger(audit)).charts[0].steps[0].change == pytest.approx(0.06)
-    assert cells(outlook(audit))[1][2] == "≈ 8.5%"
+    assert cells(outlook(audit))[2][2] == "≈ 8.5%"
 
 
 def test_hundreds_of_rounds_make_no_longer_ledger():
@@ -63,11 +63,12 @@ def test_hundreds_of_rounds_make_no_longer_ledger():
 def test_the_outlook_says_what_each_purchase_costs_and_whether_it_pays():
     sections = outlook(audit_of(good_run()))
     assert cells(sections) == [
-        ["2 times the rows", "0.80", "≈ 5.2%", "probably not"],
-        ["8 times the rows", "2.50", "≈ 3.5%", "yes"],
+        ["rows like deployment's", "up to 2.50", "≈ 3.5% at best", "probably"],
+        ["2 times the training rows", "0.80", "≈ 5.2%", "probably not"],
+        ["8 times the training rows", "2.50", "≈ 3.5%", "yes"],
         ["4 times the budget", "0.10", "≈ 5.9%", "no"],
     ]
-    assert block_of(Table, sections).rows[1].cells[0].aside == "about 43,000 more labels"
+    assert block_of(Table, sections).rows[2].cells[0].aside == "about 43,000 more labels"
 
 
 def test_an_estimated_level_is_shown_as_an_estimate_with_its_interval():
