@@ -105,7 +105,10 @@ def predict(
     output = Path(output)
     check_destination(output, Path(rows) if isinstance(rows, str | Path) else None)
     check_output_name(output.name)
-    tables = load(folder).tables(rows, keep, interval=interval, explain=explain)
+    model = load(folder)
+    if isinstance(rows, str | Path) and Path(rows).is_dir():  # a folder's photos are known by their paths alone
+        keep = [*model.manifest.layout.images, *keep]
+    tables = model.tables(rows, list(dict.fromkeys(keep)), interval=interval, explain=explain)
     with writing(output) as file:
         return write_predictions(tables, file, output.name)
 

@@ -3,9 +3,12 @@
 import json
 import subprocess
 import sys
+import tempfile
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from support import classes
 
@@ -21,13 +24,16 @@ def test_from_a_file_to_predictions(runner):
     assert "exists already" in runner.command("init", "rows.csv", "--target", "y", status=2).stderr
     with (runner.folder / "config.toml").open("a") as config:
         config.write("max_trials = 3\n")
-    assert "Split: 5 folds" in runner.command("run", "config.toml", "--plan").stdout
+    assert "cross-validation" in runner.command("run", "config.toml", "--plan").stdout
     assert not (runner.folder / "runs").exists()
 
     printed = runner.command("run", "config.toml").stdout
     assert "threshold" in printed
     assert "Outcome: out_of_budget" in printed
     assert "Which remedy fixed which gap?" in runner.command("audit", "runs/config").stdout
+    assert "another place" in runner.command("report", "runs/config", "-o", "rows.csv/page.html", status=2).stderr
+    runner.command("report", "runs/config", "-o", "page.html")
+    assert "</html>" in (runner.folder / "page.html").read_text(encoding="utf-8")
     runner.command("predict", "runs/config", "rows.csv", "-o", "out.csv", "--keep", "who")
     out = pd.read_csv(runner.folder / "out.csv", dtype=str, keep_default_na=False)
     assert list(out) == ["who", "prediction", "proba_01", "proba_None"]
@@ -68,3 +74,41 @@ def test_bare_numbers(runner):
 def test_quick_commands_import_nothing_heavy(module):
     code = f"import sys, {module}; print(*sorted({{'numpy', 'pandas', 'sklearn', 'optuna'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
+
+
+def test_version(runner):
+    assert runner.command("--version").stdout == f"ngauto {ngauto.__version__}\n"
+
+
+def test_python_prints_progress_in_a_terminal_unless_told_not_to(tmp_path, capsys, monkeypatch):
+    run = {"max_trials": 1, "workers": 1, "output": tmp_path}
+    config = {"data": {"train": classes(200), "target": "y"}, "model": {"family": "linear"}, "run": run}
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    ngauto.run(config)
+    printed = capsys.readouterr().out
+    assert "Target 'y'" in printed
+    assert "report.html" in printed
+    ngauto.run(config, verbose=False)
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "memory_maps"), reason="the system does not list mapped files")
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_diagnose_lets_go_of_its_folder_before_it_removes_it(monkeypatch, interrupted):
+    process, cleanup, held = psutil.Process(), tempfile.TemporaryDirectory.cleanup, []
+    others = set(process.children())
+
+    def watched_cleanup(folder):
+        mapped = [it.path for it in process.memory_maps() if it.path.startswith(folder.name)]
+        held.append([*mapped, *set(process.children()) - others])
+        cleanup(folder)
+
+    def listener(event, history):
+        if interrupted and history.began:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(tempfile.TemporaryDirectory, "cleanup", watched_cleanup)
+    config = {"data": {"train": classes(200), "target": "y"}, "model": {"family": "linear"}, "run": {"workers": 1}}
+    with pytest.raises(KeyboardInterrupt) if interrupted else nullcontext():
+        ngauto.diagnose(config, listener=listener)
+    assert held == [[]]

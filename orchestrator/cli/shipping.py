@@ -20,7 +20,7 @@ app = typer.Typer()
 def predict(
     folder: ModelFolder,
     rows: Annotated[Path, typer.Argument(help="A table with the model's columns, or a folder of photos.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A file to write, such as .csv, .csv.gz or .parquet.")],
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeat for more.")
     ] = None,
@@ -32,9 +32,10 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a file, in order."""
     from ngauto import api
+    from ngauto.report.words import counted
 
     count = api.predict(folder, rows, output, keep or (), interval=interval, explain=explain)
-    print(f"Wrote {count:,} {'row' if count == 1 else 'rows'} to {output}.")
+    print(f"Wrote {counted(count, 'row')} to {output}.")
 
 
 @app.command(epilog=example("evaluate runs/churn labelled.csv --by region", "evaluate runs/old runs/new labelled.csv"))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 
 from ngauto.delivery.export import FolderExport
-from ngauto.report.words import number, printable
+from ngauto.report.words import counted, gain, number, printable
 
 if TYPE_CHECKING:
     from ngauto.delivery.evaluate import Difference, Evaluation, Measured
@@ -18,12 +18,12 @@ MAX_SEGMENTS_SHOWN = 40
 def describe_evaluation(result: "Evaluation") -> str:
     metric, lines = result.metric, []
     for one in result.runs:
-        lines.append(f"{one.run}: {metric} {_with_interval(one.score, metric)} on {one.score.rows:,} rows.")
-        lines += _segment_lines(one.segments, result, signed=False)
+        lines.append(f"{one.run}: {metric} {_with_interval(one.score, metric)} on {counted(one.score.rows, 'row')}.")
+        lines += _segment_lines(one.segments, result, is_gain=False)
     for difference in result.differences:
-        gain = _with_interval(difference, metric, signed=True)
-        lines.append(f"{difference.run} {_verdict(difference)} {difference.against}: a gain of {gain}.")
-        lines += _segment_lines(difference.segments, result, signed=True)
+        gained = _with_interval(difference, metric, is_gain=True)
+        lines.append(f"{difference.run} {_verdict(difference)} {difference.against}: a gain of {gained}.")
+        lines += _segment_lines(difference.segments, result, is_gain=True)
     better = "Higher" if result.higher_is_better else "Lower"
     return printable("\n".join([*lines, f"{better} {metric} is better. Intervals are 95%."]))
 
@@ -34,8 +34,11 @@ def describe_export(result: "FolderExport | OnnxExport") -> str:
         lines = [f"Wrote the model to {result.path} ({size}). `ngauto predict` and `ngauto.load` read it."]
         lines += [f"It needs {need}." for need in result.needs]
         return printable("\n".join(lines))
-    made = "distilled into one that converts" if result.distilled else "converted exactly"
-    lines = [f"Wrote {result.path} ({size}): the model, {made}."]
+    exact, distilled = (
+        "The model converts exactly.",
+        "The model does not convert, so it was distilled into one that does.",
+    )
+    lines = [f"Wrote {result.path} ({size}). {distilled if result.distilled else exact}"]
     lines += [
         f"The file cannot carry {name!r} ({kind}), and does without it." for name, kind in result.left_out.items()
     ]
@@ -67,20 +70,22 @@ def _verdict(difference: "Difference") -> str:
     return "is not clearly different from"
 
 
-def _with_interval(measured: "Measured", metric: str, *, signed: bool = False) -> str:
+def _with_interval(measured: "Measured", metric: str, *, is_gain: bool = False) -> str:
     if measured.value is None:
         return "undefined"
-    value, low, high = (number(it, metric, signed=signed) for it in (measured.value, measured.low, measured.high))
-    return value if measured.low is None else f"{value} ({low} to {high})"
+    shown = gain if is_gain else number
+    if measured.low is None or measured.high is None:
+        return shown(measured.value, metric)
+    return f"{shown(measured.value, metric)} ({shown(measured.low, metric)} to {shown(measured.high, metric)})"
 
 
-def _segment_lines(segments: Mapping[str, "Measured"], result: "Evaluation", *, signed: bool) -> list[str]:
+def _segment_lines(segments: Mapping[str, "Measured"], result: "Evaluation", *, is_gain: bool) -> list[str]:
     """An aligned table of the largest segments, in their own order."""
     if not segments:
         return []
     largest = set(sorted(segments, key=lambda name: -segments[name].rows)[:MAX_SEGMENTS_SHOWN])
-    table = [(str(result.by), "rows", "gain" if signed else result.metric)] + [
-        (printable(name).replace("\n", " "), f"{one.rows:,}", _with_interval(one, result.metric, signed=signed))
+    table = [(str(result.by), "rows", "gain" if is_gain else result.metric)] + [
+        (printable(name).replace("\n", " "), f"{one.rows:,}", _with_interval(one, result.metric, is_gain=is_gain))
         for name, one in segments.items()
         if name in largest
     ]

@@ -24,7 +24,7 @@ def note_unseen_categories(unseen: Mapping[str, Counter[str]]) -> None:
         values = [repr(value) for value, _ in unseen[name].most_common(MAX_VALUES_NAMED)]
         others, count = len(unseen[name]) - len(values), unseen[name].total()
         log.warning(
-            "Note: %s of %r %s a category that training never met, read as missing: %s.",
+            "Note: %s of %r %s a value that training never met, read as missing: %s.",
             "1 cell" if count == 1 else f"{count:,} cells",
             name,
             "holds" if count == 1 else "hold",

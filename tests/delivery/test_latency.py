@@ -8,7 +8,7 @@ from sklearn.metrics import root_mean_squared_error
 
 import ngauto
 from ngauto.delivery import latency
-from ngauto.delivery.distil import distilled
+from ngauto.delivery.distil import fit_student, with_student
 from ngauto.delivery.model import Model
 from ngauto.delivery.monotone import verify_monotone
 from ngauto.delivery.student import Student
@@ -80,7 +80,7 @@ def test_a_student_keeps_monotone_constraints_and_positive_counts(deliver, sales
     run = deliver(
         rows, "lightgbm", goal={"metric": "poisson"}, model={"monotone": {"a": 1, "c": -1}}, data={"task": "regression"}
     )
-    student = distilled(run.model, run.setup.dataset.sample.rows, seconds=30, max_rounds=20)
+    student = with_student(run.model, fit_student(run.model, run.setup.dataset.sample.rows, seconds=0.3, max_rounds=30))
     assert verify_monotone(student, run.setup.dataset.sample, {"a": 1, "c": -1}) == ("a", "c")
     assert student.predict(rows).min() > 0
     assert np.corrcoef(student.predict(rows), run.model.predict(rows))[0, 1] > 0.98

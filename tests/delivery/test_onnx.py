@@ -68,7 +68,7 @@ def test_each_iso_form_of_a_date_is_read_and_any_other_fails(converted):
 
 
 def test_a_blend_that_does_not_convert_is_distilled(blend, sales, tmp_path):
-    result, new = ngauto.export(blend.folder, tmp_path / "model.onnx", seconds=1), sales(3000, 1)
+    result, new = ngauto.export(blend.folder, tmp_path / "model.onnx", seconds=0.4), sales(3000, 1)
     losses = [root_mean_squared_error(new.y, it) for it in (run_file(result.path, new), blend.model.predict(new))]
     assert result.distilled
     assert losses[0] < 1.02 * losses[1]
@@ -81,7 +81,7 @@ def test_a_blend_that_does_not_convert_is_distilled(blend, sales, tmp_path):
 )
 def test_labels_and_probabilities_are_the_models(request, graded, tmp_path, fixture, labels):
     run, new = request.getfixturevalue(fixture), graded(300, 1, labels)
-    path = ngauto.export(run.folder, tmp_path / "model.onnx", seconds=1).path
+    path = ngauto.export(run.folder, tmp_path / "model.onnx", seconds=0.4).path
     assert np.mean(run_file(path, new) == run.model.predict(new)) > 0.98
     assert np.abs(run_file(path, new, "probabilities") - run.model.predict_proba(new)).mean() < 0.01
     metadata = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
@@ -91,7 +91,7 @@ def test_labels_and_probabilities_are_the_models(request, graded, tmp_path, fixt
 def test_a_text_column_is_named_and_the_score_shows_what_it_was_worth(deliver, sales, tmp_path):
     rows = sales(600).assign(note=lambda table: [f"sold in the {it} on day {n}" for n, it in enumerate(table.region)])
     run = deliver(rows.drop(columns="region"), "linear", data={"types": {"note": "text"}})
-    result = ngauto.export(run.folder, tmp_path / "model.onnx", seconds=1)
+    result = ngauto.export(run.folder, tmp_path / "model.onnx", seconds=0.4)
     assert result.left_out == {"note": "text"}
     assert [it.name for it in onnxruntime.InferenceSession(result.path).get_inputs()] == ["a", "b", "c"]
     assert result.scores.file.value > 1.1 * result.scores.champion.value

@@ -153,7 +153,8 @@ def _test_scores(
     is_unknown = (test.y < 0) & bool(manifest.target.classes)
     metric = make_metric(manifest, test.truth.take(~is_unknown))
     rows = TestRows.of(test.truth, metric, manifest.target.classes)
-    file, champion = (shown_score(metric, rows.loss(it, manifest.threshold), len(it)) for it in (scores, test.scores))
+    losses = (rows.loss(manifest.clipped(each), manifest.threshold) for each in (scores, test.scores))
+    file, champion = (shown_score(metric, loss, len(scores)) for loss in losses)
     return ScoresOnTest(metric.name, file, champion, of_a_twin)
 
 
