@@ -1,6 +1,5 @@
 """The design matrix of linear models and support vector machines: scaled columns beside sparse ones."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ from ngauto.data.rows import Rows
 from ngauto.features.arrays import filled, positions_in
 from ngauto.features.scaling import MAX_LEVELS, Scaler, Scaling
 from ngauto.features.storable import Storable
-from ngauto.features.text import Words, beside
+from ngauto.features.text import Words, beside, column_strengths
 from ngauto.utils.arrays import Array, Index
 
-BESIDE_WORDS = 0.25  # a row's words have length 1 together, so this makes a column about as strong as a few words
+BESIDE_TEXT = 0.25  # this makes a column about as strong as a few words
 
 
 class SparseDesign(Storable, kind="sparse_design"):
@@ -30,12 +29,7 @@ class SparseDesign(Storable, kind="sparse_design"):
         columns = np.flatnonzero(rows.levels > MAX_LEVELS).tolist()
         self.large = [(column, np.unique(filled(rows.x[:, column], np.inf))) for column in columns]
         self.scaler, self.words = Scaler(self._without_large(rows), scaling), Words(rows)
-        self.strengths = np.ones(max(len(self.scaler.sources), 1), dtype=np.float32)
-        if self.words.kept:
-            self.strengths[:] = BESIDE_WORDS
-        if rows.texts or rows.images:
-            # Hundreds of a pretrained encoder's columns would drown the words, so together they get length 1 too.
-            self.strengths[: rows.joint] = min(1 / math.sqrt(max(rows.joint, 1)), BESIDE_WORDS)
+        self.strengths = column_strengths(self.scaler, rows, BESIDE_TEXT)
 
     def __call__(self, rows: Rows) -> Any:
         """A dense matrix where there are no sparse columns, and else a CSR one."""

@@ -1,5 +1,6 @@
 """TF-IDF over the words that a training fold holds."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ngauto.data.rows import Rows
+from ngauto.features.scaling import Scaler
 from ngauto.features.storable import Storable
 from ngauto.utils.arrays import Array, Index
 
@@ -59,6 +61,20 @@ def _tf_idf(counts: Any, column_of_hash: Index, idf: Array) -> Any:
     row = np.repeat(np.arange(counts.shape[0]), np.diff(starts))
     values /= np.sqrt(np.bincount(row, values * values))[row]
     return sparse.csr_matrix((values, columns, starts), shape=(counts.shape[0], len(idf)))
+
+
+def column_strengths(scaler: Scaler, rows: Rows, beside_text: float) -> Array:
+    """A factor for each scaled column, so that the columns do not drown a row's words or its pretrained vectors.
+
+    The words have length 1 together. The vectors are given that too, and each other column gets `beside_text`.
+    """
+    has_vectors = scaler.joint > 0 and bool(rows.texts or rows.images)
+    strengths = np.ones(max(len(scaler.sources), 1), dtype=np.float32)
+    if has_vectors or _counts(rows):
+        strengths[:] = beside_text
+    if has_vectors:
+        strengths[: scaler.joint] = 1 / math.sqrt(scaler.joint)
+    return strengths
 
 
 def beside(dense: Array, *others: Any) -> Any:

@@ -9,13 +9,13 @@ from ngauto.data.rows import Sample
 from ngauto.features.arrays import rounded
 from ngauto.features.feature_ranking import rank_features
 from ngauto.features.scaling import Scaler
-from ngauto.features.text import Words
+from ngauto.features.text import Words, column_strengths
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 from ngauto.models.kernel_model import Embedding, KernelModel, cell_layout
 
 CELL_SIZES = (1000, 1500, 2500, 4000, 6000)  # that a first trial chooses from
-BESIDE_WORDS = 0.15  # the stretch of each column, where a row's words, of length 1 together, must count too
+BESIDE_TEXT = 0.15  # the stretch of a column beside words or vectors: some forty columns count as much as those
 MIN_IMPORTANCE = 0.01  # of the mean importance, so that `focus` removes no column altogether
 ROWS_FOR_SPREAD = 2000
 MANY_ROWS = 2500  # with more, and many classes, each class has near neighbours enough for a narrow kernel
@@ -82,13 +82,13 @@ def _solving_seconds(cell_rows: int, shape: Shape) -> float:
 
 def _embedding(params: Settings, train: Sample) -> Embedding:
     scaler, words = Scaler(train.rows, params["scaling"]), Words(train.rows)
-    stretch = np.full(max(len(scaler.sources), 1), BESIDE_WORDS if words.kept else 1.0)
-    if words.kept and scaler.joint:  # an encoder's columns together count as much as the words
-        stretch[: scaler.joint] = min(1 / math.sqrt(scaler.joint), BESIDE_WORDS)
+    stretch = column_strengths(scaler, train.rows, BESIDE_TEXT)
     if params["focus"] and len(scaler.sources):
         importance = rank_features(train).importance[scaler.sources]
         stretch *= (importance / importance.mean() + MIN_IMPORTANCE) ** (params["focus"] / 2)
-    variance = (scaler(train.at_most(ROWS_FOR_SPREAD).rows) * stretch).var(axis=0).sum() + len(words.kept)
+    variance = (scaler(train.at_most(ROWS_FOR_SPREAD).rows) * stretch).var(axis=0, dtype=np.float64).sum() + len(
+        words.kept
+    )
     typical_distance = math.sqrt(2 * variance) or 1.0
     factor = 1 / (params["width"] * typical_distance)
     return Embedding(scaler, (stretch * factor).astype(np.float32), None, words if words.kept else None, factor)

@@ -1,5 +1,6 @@
 """Linear and logistic regression, with a penalty and a polynomial degree."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, TweedieRegressor
 
 from ngauto.data.rows import Rows, Sample
+from ngauto.features.arrays import rounded
 from ngauto.features.polynomial import Polynomial, polynomial_terms
 from ngauto.features.sparse_design import SparseDesign
 from ngauto.features.storable import Storable
 from ngauto.features.target_scaling import TargetScale
+from ngauto.features.text import MAX_WORDS
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.metrics.objective import Objective
 from ngauto.models.base import Family, Fitting, Predictor, Shape
@@ -38,7 +41,8 @@ class Linear(Family):
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         plain: Settings = {"lambda": 1.0, "degree": 1, "scaling": "standard"}
         if shape.words or shape.vectors:  # such a row has length 1, so it needs a far weaker penalty
-            strength = 0.05 if shape.words else 0.2
+            # Each of many classes has fewer rows to pull its coefficients from 0.
+            strength = 0.05 if shape.words else rounded(0.5 / math.sqrt(max(shape.problem.classes, 2)))
             return [plain | {"lambda": strength}, plain | {"lambda": strength / 10, "scaling": "soft"}]
         quadratic, cautious = plain | {"degree": 2, "scaling": "soft"}, plain | {"lambda": 20.0, "scaling": "soft"}
         return [plain, quadratic, cautious] if 1 < shape.numeric <= MAX_COLUMNS_TO_SQUARE else [plain, cautious]
@@ -51,7 +55,9 @@ class Linear(Family):
         if kind == "log_loss":  # powers are so collinear that the solver needs many more steps
             passes = (5 + shape.problem.outputs) * params["degree"] ** 2.5
         per_row = width * (5e-9 + 1.5e-9 * passes) + 5e-7 * shape.problem.outputs
-        return 0.005 + shape.rows * per_row
+        vocabulary = min(30 * math.sqrt(shape.rows * shape.words), MAX_WORDS)  # by Heaps' law
+        solver = 7e-6 * vocabulary * shape.problem.outputs if kind == "log_loss" else 0.0
+        return 0.005 + shape.rows * per_row + solver
 
     def memory(self, params: Settings, shape: Shape) -> float:
         bytes_per_cell = 12.0 if params["degree"] == 1 else 28.0

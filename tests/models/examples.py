@@ -30,6 +30,9 @@ split = [0.6, 0.25, 0.15]
 family = "linear"
 params = { lambda = 100.0 }
 
+[remedies]
+only = ["lambda"]
+
 [run]
 output = "run"
 workers = 1
