@@ -50,7 +50,11 @@ class CalledMetric(Metric):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return self.shown(self.value(truth, scores, threshold))
-        except (ValueError, ArithmeticError):  # as when the rows lack a class, or none is predicted positive
+        except (
+            ValueError,
+            ArithmeticError,
+            LookupError,
+        ):  # as when the rows lack a class, or none is predicted positive
             return np.nan
 
 

@@ -1,9 +1,12 @@
 """The family and the remedies that a config names: built in, or the user's own."""
 
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from ngauto.config import Config
 from ngauto.errors import InputError, did_you_mean
+from ngauto.io.typed import is_parquet
 from ngauto.models import FAMILIES
 from ngauto.models.base import Family, Shape
 from ngauto.models.settings import check_settings
@@ -34,13 +37,19 @@ def named_family(config: Config, *, format_1: bool = False) -> Family | None:
     """The model that the run starts from, if the config names one. `format_1` is for a run begun in that format."""
     model = config.model
     if model.estimator is not None:
-        return Estimator(usercode.resolve(model.estimator, config.base, "model.estimator"), model, format_1=format_1)
+        source = usercode.resolve(model.estimator, config.base, "model.estimator")
+        return Estimator(source, model, text_file=_is_text_file(config.data.train, config.base), format_1=format_1)
     if model.train is not None:
         return TrainingFunction(usercode.resolve(model.train, config.base, "model.train"), model)
     if model.family is None:
         return None
     family: Family = _plug_in(model.family, FAMILIES, Family, config, "model.family")
     return family
+
+
+def _is_text_file(source: Any, base: Path) -> bool:
+    """Or a spreadsheet: anything that pandas would read with no categorical column."""
+    return isinstance(source, str | PathLike) and not usercode.is_reference(source) and not is_parquet(base / source)
 
 
 def with_own_knobs(family: Family, config: Config) -> Family:

@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ngauto.data.rows import Sample
+from ngauto.data.rows import Rows, Sample
 from ngauto.data.split import Fold
 from ngauto.models import storage
 from ngauto.models.base import Family, Fitting, Problem
@@ -106,7 +106,7 @@ class FitTask:
         return self.recipe.family
 
     def run(self, job: Job, threads: int) -> FitResult:
-        if threads > 1 and job.sample.rows.x.size < CELLS_FOR_THREADS and job.sample.rows.frame is None:
+        if threads > 1 and not _gains_from_threads(job.sample.rows, job.families[self.recipe.family]):
             with threadpool_limits(1):
                 return self.run(job, 1)
         started, seed, family = time.monotonic(), job.seed + self.repeat, job.families[self.recipe.family]
@@ -131,6 +131,12 @@ class FitTask:
         if not np.isfinite(scores).all():
             raise ValueError("the model predicts NaN or infinity")
         return scores
+
+
+def _gains_from_threads(rows: Rows, family: Family) -> bool:
+    """A booster's work is in the table's cells. Another model that reads the table may open the files that it names."""
+    is_booster = family.length_knob is not None
+    return rows.x.size >= CELLS_FOR_THREADS or (family.reads_table and not is_booster)
 
 
 def _seed_everything(seed: int) -> Callable[[], None]:

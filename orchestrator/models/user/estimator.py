@@ -25,6 +25,7 @@ from ngauto.models.user.parts import (
     column_transformers,
     final_step,
     lineage,
+    looks_for_categories_as_text,
     params_of,
     picks_by_position,
     steps_of,
@@ -36,11 +37,12 @@ from ngauto.utils.usercode import describe
 class Estimator(UserModel):
     """`source` is an estimator, its class, or a function that builds one.
 
+    `text_file` says that the data has no dtypes of its own, so that any categoricals are of ngauto's making.
     `format_1` is for a run that was begun in that format: its stored trials gave the scaled matrix to every estimator
     but a Pipeline, and left CatBoost's learning rate to CatBoost.
     """
 
-    def __init__(self, source: Any, model: ModelConfig, *, format_1: bool = False) -> None:
+    def __init__(self, source: Any, model: ModelConfig, *, text_file: bool = False, format_1: bool = False) -> None:
         self.source, self.fixed = source, model.params
         built = self._checked({}, "model.params" if model.params else "model.estimator")
         prefix, final = steps_of(built)[-1]
@@ -60,6 +62,7 @@ class Estimator(UserModel):
         self.by_position = picks_by_position(built) and not format_1
         self.feed = _feed(built, model.preprocess, format_1)
         self.reads_table = self.feed != "matrix"
+        self.categories_as_text = text_file and looks_for_categories_as_text(built)
         self.may_count_words = model.preprocess is None and not column_settings(built)
         self.automatic_rate: str | None = None  # the name of a learning rate that CatBoost would choose
         if boosters.is_booster(final):
@@ -141,7 +144,7 @@ class Estimator(UserModel):
 
     def _inputs(self, estimator: Any, rows: Rows) -> Inputs:
         if self.feed == "table":
-            return Table()
+            return Table(categories_as_text=self.categories_as_text)
         # A tree model can make nothing of free text in a table, but it can of word counts.
         if self.feed == "tree table" and not (rows.words is not None and self.may_count_words):
             return TreeTable(rows, estimator)

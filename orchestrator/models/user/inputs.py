@@ -38,9 +38,17 @@ class ScaledMatrix(Storable, kind="user_matrix"):
 class Table(Storable, kind="user_table"):
     """The table as read."""
 
+    categories_as_text: bool
+
+    def __init__(self, *, categories_as_text: bool = False) -> None:
+        self.categories_as_text = categories_as_text
+
     def __call__(self, rows: Rows) -> pd.DataFrame:
         assert rows.frame is not None
-        return rows.frame.copy()  # the model may change what it is given
+        table = rows.frame.copy()  # the model may change what it is given
+        for name in table.select_dtypes("category") if self.categories_as_text else ():
+            table[name] = table[name].astype(table[name].cat.categories.dtype)
+        return table
 
 
 class TreeTable(Storable, kind="user_tree_table"):

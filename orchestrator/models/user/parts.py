@@ -1,11 +1,13 @@
 """Looks inside an estimator: its classes, its steps, and the settings that refer to columns."""
 
 import copy
+import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.pipeline import Pipeline
 
 from ngauto.knobs import Settings
@@ -72,11 +74,27 @@ def column_transformers(estimator: Any) -> list[ColumnTransformer]:
     return [part for part in params_of(estimator).values() if isinstance(part, ColumnTransformer)]
 
 
+def _selections(estimator: Any) -> list[Any]:
+    return [columns for part in column_transformers(estimator) for _, _, columns in part.transformers]
+
+
+def looks_for_categories_as_text(estimator: Any) -> bool:
+    """Whether it selects columns by dtype in a way that finds text, as `read_csv` gives it, and no categorical."""
+    by_dtype = [
+        make_column_selector(dtype_include=it.dtype_include, dtype_exclude=it.dtype_exclude)
+        for it in _selections(estimator)
+        if isinstance(it, make_column_selector)
+    ]
+    example = pd.DataFrame({"text": ["a"], "category": pd.Categorical(["a"])})
+    with warnings.catch_warnings(action="ignore"):  # pandas 3 warns where `object` selects its own dtype for text
+        selected = [selector(example) for selector in by_dtype]
+    return ["text"] in selected and ["category"] not in selected
+
+
 def picks_by_position(estimator: Any) -> bool:
     """Whether any of its settings would fall on another column if one were dropped."""
-    selections = [columns for part in column_transformers(estimator) for _, _, columns in part.transformers]
     in_text = [value for value in column_settings(estimator).values() if isinstance(value, str)]  # as in "(1,0,-1)"
-    return bool(in_text) or any(map(_has_positions, [*selections, *column_settings(estimator).values()]))
+    return bool(in_text) or any(map(_has_positions, [*_selections(estimator), *column_settings(estimator).values()]))
 
 
 def _has_positions(selection: Any) -> bool:

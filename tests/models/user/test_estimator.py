@@ -20,8 +20,6 @@ from support import classes, setup_for, values
 import ngauto
 from ngauto.errors import InputError
 
-ERROR = {"metric": "error"}
-
 
 def quarters(rows):
     return values(rows, noise=0.05).assign(y=lambda table: pd.cut(table.y, [-9, -1, 0, 1, 9], labels=False))
@@ -41,10 +39,22 @@ def quarters(rows):
     ],
     ids=["needs counts", "stops early", "votes by pairs", "nested", "names a row number"],
 )
-def test_it_fits_and_scores_well(runner, estimator, rows):
-    audit = runner.run(rows, model={"estimator": estimator}, goal=ERROR, trials=2)
-    assert audit.history.finished.test.value < 0.2
-    assert not audit.failures
+def test_it_fits_and_scores_well(one_fit, estimator, rows):
+    assert one_fit(rows, estimator=estimator).accuracy > 0.8
+
+
+@pytest.mark.parametrize("dtypes", [object, "category", ["object", "category"]])
+def test_a_selector_by_dtype_finds_a_files_categories(one_fit, tmp_path, dtypes):
+    rows = classes(300)[["x2", "y"]].assign(plan=lambda table: np.where(table.y, "p", "q"))
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    columns = make_column_transformer((OneHotEncoder(), make_column_selector(dtype_include=dtypes)))
+    assert one_fit(tmp_path / "rows.csv", estimator=make_pipeline(columns, LogisticRegression())).accuracy == 1
+
+
+def test_a_pipeline_that_picks_by_position_keeps_a_column_that_numbers_the_rows(one_fit):
+    rows = classes(300).reset_index()
+    pipeline = make_pipeline(make_column_transformer(("passthrough", [1, 2])), LogisticRegression())
+    assert one_fit(rows, estimator=pipeline).accuracy > 0.85
 
 
 def test_the_plain_file_reads_the_users_own_words_and_categories(runner):
@@ -60,12 +70,10 @@ def test_the_plain_file_reads_the_users_own_words_and_categories(runner):
     assert runner.error_on(rows) == 0
 
 
-def test_weights_reach_the_last_step_of_a_nested_pipeline(runner):
+def test_weights_reach_the_last_step_of_a_nested_pipeline(one_fit):
     rows = classes(600, flipped=0.4).assign(w=lambda table: 1 + 50 * table.y)
-    runner.run(
-        rows, data={"weight": "w"}, model={"estimator": make_pipeline(make_pipeline(LogisticRegression()))}, trials=0
-    )
-    assert runner.model.predict(rows).mean() > 0.95
+    nested = make_pipeline(make_pipeline(LogisticRegression()))
+    assert (one_fit(rows, data={"weight": "w", "positive": 1}, estimator=nested).scores > 0).mean() > 0.95
 
 
 def test_a_regressor_makes_whole_numbers_a_regression_and_a_conflict_is_refused():
