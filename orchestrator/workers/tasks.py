@@ -134,9 +134,10 @@ class FitTask:
 
 
 def _gains_from_threads(rows: Rows, family: Family) -> bool:
-    """A booster's work is in the table's cells. Another model that reads the table may open the files that it names."""
-    is_booster = family.length_knob is not None
-    return rows.x.size >= CELLS_FOR_THREADS or (family.reads_table and not is_booster)
+    """Text in a small table may stand for far more work than its cells: documents, or the paths of images."""
+    dtypes = rows.frame.dtypes if family.reads_table and rows.frame is not None else ()
+    has_text = any(dtype.kind == "O" and dtype.name != "category" for dtype in dtypes)
+    return rows.x.size >= CELLS_FOR_THREADS or (has_text and family.length_knob is None)  # not to a booster, though
 
 
 def _seed_everything(seed: int) -> Callable[[], None]:
