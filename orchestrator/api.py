@@ -57,12 +57,13 @@ def run(
     settings = load_config(config)
     folder = RunFolder(settings.output)
     folder.check_is_ours("run.output")
-    prints = _is_interactive() and listener is None if verbose is None else verbose
-    with _listening(listener, prints) as listen, _state(settings, folder, listen, started, fresh=fresh) as state:
+    if verbose is None:
+        verbose = listener is None and _is_interactive()
+    with _listening(listener, verbose) as listen, _state(settings, folder, listen, started, fresh=fresh) as state:
         from ngauto.session.run import run_to_the_end
 
         result = Result(folder.path, run_to_the_end(state))
-    if prints:
+    if verbose:
         from ngauto.report.terminal import print_audit
 
         print_audit(result.record, result.folder, rounds=False)
@@ -214,8 +215,8 @@ def _is_interactive() -> bool:
 
 
 @contextmanager
-def _listening(listener: "Listener | None", prints: bool) -> Iterator["Listener"]:
-    if listener is not None or not prints:
+def _listening(listener: "Listener | None", verbose: bool) -> Iterator["Listener"]:
+    if listener is not None or not verbose:
         yield listener or _quiet
         return
     from ngauto.report.progress import Progress

@@ -60,7 +60,9 @@ class Attachments:
             if (reference := self._decoded("reference")) is None:
                 raise InputError(_stored_too_early("explanations need"))
             rows = reference.rows()
-            explainer = Explainer.fit(predict, layout, rows if layout.characters else replace(rows, characters=None))
+            rows = rows if layout.characters else replace(rows, characters=None)
+            rows = rows if layout.as_read else replace(rows, frame=None)
+            explainer = Explainer.fit(predict, layout, rows)
         self._explainer = explainer
         return explainer
 

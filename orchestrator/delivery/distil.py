@@ -51,7 +51,8 @@ def distilled(teacher: Model, rows: Rows, seconds: float, max_rounds: int | None
 
 
 def with_student(model: Model, student: Student) -> Model:
-    stored = model.attachments.stored | {"student": storage.dumps(student)}
+    stored = dict(model.attachments.stored)
+    stored["student"] = storage.dumps(student)
     return Model(model.manifest, [[] for _ in model.fitted], Attachments(stored))
 
 
@@ -147,7 +148,7 @@ class _Link:
         if self.kind == "log":
             return np.log(np.maximum(scores, 1e-4 * self.level))
         if self.kind == "logit" and scores.shape[1] > 1:  # only the differences between classes matter
-            return np.maximum(scores - scores.max(axis=1, keepdims=True), -SURE_LOG_ODDS)
+            scores = scores - scores.max(axis=1, keepdims=True)
         return scores.clip(-SURE_LOG_ODDS, SURE_LOG_ODDS) if self.kind == "logit" else scores
 
     def mean_and_variance(self, raw: Array) -> tuple[Array, Array]:

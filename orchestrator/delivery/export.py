@@ -44,7 +44,9 @@ def export_folder(source: Path, output: Path) -> FolderExport:
     needs = [f"the encoder {it['name']}, at revision {it['revision']}" for it in manifest.encoders]
     if pickled:
         python = manifest.versions["python"].rpartition(".")[0]
-        needs.append(f"Python {python} and your own model's libraries, in today's versions, since it is pickled")
+        needs.append(
+            f"Python {python} and the versions of your libraries that trained it, since it is pickled"
+        )
     size = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
     return FolderExport(output, size, tuple(needs))
 
@@ -61,7 +63,7 @@ def _check_is_free(source: Path, output: Path) -> None:
     stored = list((output / MODELS).glob("*"))
     is_an_export = entries <= {NAME, MODELS, REQUIREMENTS} and any(path.match("rows-*.npy") for path in stored)
     if entries and not is_an_export:
-        raise InputError(f"--output: {output} holds files that are no export of ngauto's. Name a new or empty folder.")
+        raise InputError(f"--output: {output} holds files that are not an export. Name a new or empty folder.")
 
 
 def _write_files(model: Model, source: Path, output: Path) -> tuple[Manifest, bool]:
@@ -70,12 +72,15 @@ def _write_files(model: Model, source: Path, output: Path) -> tuple[Manifest, bo
     replace_file(output / MODELS / manifest.rows_file, (source / MODELS / manifest.rows_file).read_bytes())
     for part, fits in zip(manifest.parts, model.fitted, strict=True):
         names = []
-        for fit in fits:
-            content = storage.dumps(fit)  # and not copied, so that an old model leaves in the present format
+        for name, fit in zip(part.files, fits, strict=True):
+            content = (source / MODELS / name).read_bytes()
+            if storage.holds_pickle(content):
+                pickled = True
+            else:
+                content = storage.dumps(fit)  # so that a format 1 model leaves as data
             path = storage.path_of(output / MODELS, f"{part.recipe.family}-{sha256(content).hexdigest()[:12]}")
             replace_file(path, content)
             names.append(path.name)
-            pickled = pickled or storage.holds_pickle(content)
         parts.append(part.but(files=tuple(names), tested_files=()))
     encoders = encoders_needed(part.recipe for part in parts if part.files)
     manifest = manifest.but(parts=tuple(parts), attachments={}, encoders=tuple(encoders))

@@ -111,7 +111,7 @@ class FeedCheck:
             category = layout.categories[name][int(profile.cuts[column, condition - FIRST_CUT])]
             return f"{category!r} {against_training(condition)}"
 
-        def shown(value: float) -> str:
+        def shown(value: np.floating) -> str:
             return _number(float(in_users_units(layout, name, np.array(value))))
 
         derived = layout.names[column].removeprefix(name).strip()

@@ -1,6 +1,8 @@
 """What `predict` says about its input, once it has seen the last batch."""
 
 import logging
+import math
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -8,15 +10,30 @@ from ngauto.delivery.feed import Alarm
 
 log = logging.getLogger(__name__)
 
+QUIET_SECONDS = 60
 MAX_COLUMNS_NAMED = 10
 MAX_VALUES_NAMED = 3
 
 
-def warn_of_alarms(alarms: Sequence[Alarm]) -> None:
-    lines = [f"  {alarm}" for alarm in alarms[:MAX_COLUMNS_NAMED]]
-    if len(alarms) > MAX_COLUMNS_NAMED:
-        lines.append(f"  and {len(alarms) - MAX_COLUMNS_NAMED:,} more")
-    log.warning("Warning: these columns are unlike training's, so the predictions may be wrong.\n%s", "\n".join(lines))
+class AlarmLog:
+    """Does not repeat a warning at once, as `partial_dependence` predicts a hundred times with one column fixed."""
+
+    def __init__(self) -> None:
+        self._columns: frozenset[str] = frozenset()
+        self._warned_at = -math.inf
+
+    def warn(self, alarms: Sequence[Alarm]) -> None:
+        columns, now = frozenset(alarm.column for alarm in alarms), time.monotonic()
+        is_repeat = columns == self._columns and now - self._warned_at < QUIET_SECONDS
+        self._columns = columns
+        if not alarms or is_repeat:
+            return
+        self._warned_at = now
+        lines = [f"  {alarm}" for alarm in alarms[:MAX_COLUMNS_NAMED]]
+        if len(alarms) > MAX_COLUMNS_NAMED:
+            lines.append(f"  and {len(alarms) - MAX_COLUMNS_NAMED:,} more")
+        heading = "Warning: these columns are unlike training's, so the predictions may be wrong."
+        log.warning("%s", "\n".join([heading, *lines]))
 
 
 def note_unseen_categories(unseen: Mapping[str, Counter[str]]) -> None:

@@ -25,6 +25,8 @@ SECONDS_TO_TIME = 0.03  # for one model, once it has had the fewest calls
 HEADROOM = 0.85  # of the limit: the fit on all rows is a little larger than the one that is timed
 NOT_WORTH_DISTILLING = 0.005  # a student seldom comes closer than this share of the champion's loss
 MAX_COMPARED_CELLS = 20_000  # of out-of-fold scores, for each member
+MIN_COMPARED_ROWS = 1000
+MIN_WEIGHT = 1e-3  # keeps the weights' sum above zero
 MAX_SUBSETS = 6  # whose weights are fitted
 
 
@@ -59,7 +61,7 @@ def within_latency(
     if whole <= allowed:
         return model
     scored = np.flatnonzero(~np.isnan(np.sum(member_scores, axis=0)[:, 0]))
-    compared = scored[random_rows(len(scored), max(MAX_COMPARED_CELLS // member_scores[0].shape[1], 1000))]
+    compared = scored[random_rows(len(scored), max(MAX_COMPARED_CELLS // member_scores[0].shape[1], MIN_COMPARED_ROWS))]
     stack = np.array([scores[compared] for scores in member_scores], dtype=np.float64)
     truth, weights = truth_of(dataset, dev[compared], 0), np.array([part.weight for part in model.manifest.parts])
     champion = _Candidate(model, np.tensordot(weights, stack, 1))
@@ -73,7 +75,8 @@ def within_latency(
     ]
     candidates = sorted(blends, key=loss)
     in_time = next((one for one in candidates if row_seconds(one.model, dataset) <= allowed), None)
-    if seconds > 0 and (in_time is None or loss(in_time) > (1 + NOT_WORTH_DISTILLING) * loss(champion)):
+    can_distil = seconds > 0 and bool(model.manifest.layout.sources)
+    if can_distil and (in_time is None or loss(in_time) > (1 + NOT_WORTH_DISTILLING) * loss(champion)):
         student = _student(champion, dataset, train, dev[compared], allowed, seconds)
         candidates.append(student)
         if row_seconds(student.model, dataset) <= limit and (in_time is None or loss(student) < loss(in_time)):
@@ -131,7 +134,7 @@ def _reweighted(model: Model, members: list[int], stack: Array, truth: Truth, me
     def loss(weights: Array) -> float:
         return _loss(metric.objective, truth, np.tensordot(normalised(weights), scores, 1))
 
-    unit, bounds = loss(start) or 1.0, [(1e-3, None)] * len(members)
+    unit, bounds = loss(start) or 1.0, [(MIN_WEIGHT, None)] * len(members)
     weights = normalised(minimize(lambda w: loss(w) / unit, start, method="L-BFGS-B", bounds=bounds, tol=1e-5).x)
     smaller, blended = _only(model, members, weights.tolist()), np.tensordot(weights, scores, 1)
     if manifest.threshold != metric.default_threshold:

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, ValidationError
 
 from ngauto.data.layout import Layout
@@ -111,7 +112,9 @@ class Manifest(Frozen):
         return None
 
     def clipped(self, values: Array) -> Array:
-        return values if self.bounds == (None, None) else values.clip(*self.bounds)
+        lowest, highest = self.bounds
+        values = values if lowest is None else np.maximum(values, lowest)
+        return values if highest is None else np.minimum(values, highest)
 
     def attached(self, folder: Path, kind: Attachment, content: bytes) -> "Manifest":
         """Write an attachment. It is named by its content, so it never replaces a file of the published model."""

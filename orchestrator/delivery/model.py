@@ -16,7 +16,7 @@ from ngauto.data.rows import Rows
 from ngauto.delivery.attachments import Attachments
 from ngauto.delivery.estimator_protocol import FrozenPredictor
 from ngauto.delivery.feed import Alarm, FeedCheck
-from ngauto.delivery.feed_warnings import note_unseen_categories, warn_of_alarms
+from ngauto.delivery.feed_warnings import AlarmLog, note_unseen_categories
 from ngauto.delivery.manifest import MODELS, Manifest
 from ngauto.delivery.output_columns import explanation_columns, interval_columns, prediction_columns
 from ngauto.errors import InputError
@@ -41,7 +41,7 @@ class Model(FrozenPredictor):
     ) -> None:
         self.manifest, self.fitted = manifest, fitted
         self.attachments = attachments or Attachments({})
-        self._alarmed_about: frozenset[str] = frozenset()
+        self._alarms = AlarmLog()
 
     @classmethod
     def of(cls, manifest: Manifest, folder: Path) -> "Model":
@@ -83,7 +83,9 @@ class Model(FrozenPredictor):
 
     def predict_table(self, rows: Any, *, interval: float | None = None, explain: bool = False) -> pd.DataFrame:
         """The columns that `ngauto predict` writes, with the index of `rows` if it is a DataFrame."""
-        table = pd.concat(self.tables(rows, interval=interval, explain=explain, labels=self._labels), ignore_index=True)
+        table = pd.concat(
+            self.tables(rows, interval=interval, explain=explain, class_names=self._labels), ignore_index=True
+        )
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
     def predict_interval(self, rows: Any, level: float = 0.9) -> pd.DataFrame:
@@ -108,9 +110,9 @@ class Model(FrozenPredictor):
         *,
         interval: float | None = None,
         explain: bool = False,
-        labels: Array | None = None,
+        class_names: Array | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """`predict_table` in batches, after the `keep` columns. Without `labels`, classes are text as in training."""
+        """`predict_table` in batches, after the `keep` columns. Classes are `class_names`, or training's text."""
         manifest, rows = self.manifest, self._as_table(rows)
         if interval is not None and not 0 < interval < 1:
             raise InputError(f"An interval's level lies between 0 and 1, such as 0.9, but {interval:g} was given.")
@@ -119,15 +121,15 @@ class Model(FrozenPredictor):
         as_in_the_run = None
         if conformal is not None and conformal.spread_model and manifest.interval_layout is not None:
             as_in_the_run = RowEncoder(manifest.columns, manifest.interval_layout.but(characters=False)).batches(rows)
-        for batch in self._checked_batches(rows, keep):
+        for batch in self._checked_batches(rows, keep, min_rows=1):
             scores = self.scores(batch.rows)
-            columns = prediction_columns(manifest, scores, labels)
+            columns = prediction_columns(manifest, scores, class_names)
             if conformal is not None and interval is not None:
                 x = (batch if as_in_the_run is None else next(as_in_the_run)).rows.x
-                columns |= interval_columns(manifest, conformal, x, scores, interval, labels)
+                columns |= interval_columns(manifest, conformal, x, scores, interval, class_names)
             if explainer is not None:
-                baseline, parts = explainer.explain(self.scores, manifest.layout, batch.rows, scores)
-                columns |= explanation_columns(manifest, baseline, parts)
+                baseline, parts = explainer.explain(self.scores, self.encoder.layout, batch.rows, scores)
+                columns |= explanation_columns(manifest, self.encoder.layout.inputs, baseline, parts)
             if taken := [name for name in keep if name in columns]:
                 raise InputError(f"--keep: the output has a column {taken[0]!r} of its own. Rename yours.")
             table = pd.DataFrame(columns, copy=False)
@@ -148,15 +150,16 @@ class Model(FrozenPredictor):
         return self.manifest.clipped(total)
 
     def _all_scores(self, rows: Any) -> Scores:
-        scores = [self.scores(batch.rows) for batch in self._checked_batches(self._as_table(rows), ())]
+        batches = self._checked_batches(self._as_table(rows), (), MIN_ROWS_TO_CHECK)
+        scores = [self.scores(batch.rows) for batch in batches]
         return scores[0] if len(scores) == 1 else np.vstack(scores)
 
-    def _checked_batches(self, rows: Any, keep: Sequence[str]) -> Iterator[Encoded]:
+    def _checked_batches(self, rows: Any, keep: Sequence[str], min_rows: int) -> Iterator[Encoded]:
         """Encode the rows, and after the last batch warn of whatever is unlike training."""
         unseen: defaultdict[str, Counter[str]] = defaultdict(Counter)
         check = None
         for batch in self.encoder.batches(rows, keep):
-            if check is None and len(batch.rows) >= MIN_ROWS_TO_CHECK and "feed" in self.attachments.stored:
+            if check is None and len(batch.rows) >= min_rows and "feed" in self.attachments.stored:
                 check = FeedCheck(self.attachments.feed_profile, self.manifest)
             if check is not None:
                 check.add(batch)
@@ -164,15 +167,8 @@ class Model(FrozenPredictor):
                 unseen[name].update(values)
             yield batch
         if check is not None:
-            self._warn(check.alarms())
+            self._alarms.warn(check.alarms())
         note_unseen_categories(unseen)
-
-    def _warn(self, alarms: list[Alarm]) -> None:
-        """Not twice running for the same columns: `partial_dependence` predicts many times with one column fixed."""
-        columns = frozenset(alarm.column for alarm in alarms)
-        if columns and columns != self._alarmed_about:
-            warn_of_alarms(alarms)
-        self._alarmed_about = columns
 
     def _as_table(self, rows: Any) -> Any:
         """Give an array its column names. The encoder takes everything else as it is."""
@@ -190,11 +186,14 @@ class Model(FrozenPredictor):
 
     @cached_property
     def encoder(self) -> RowEncoder:
-        """Runs of characters are slow to count, so they are counted only for a member that reads them."""
-        members = (part for part, fits in zip(self.manifest.parts, self.fitted, strict=True) if fits)
-        wanted = any(part.recipe.get("features.characters") for part in members)
+        """Character n-grams and a DataFrame are slow to build, so they are left out unless a member reads them."""
+        members = [part for part, fits in zip(self.manifest.parts, self.fitted, strict=True) if fits]
         layout = self.manifest.layout
-        return RowEncoder(self.manifest.columns, layout if wanted else layout.but(characters=False))
+        if not any(part.recipe.get("features.characters") for part in members):
+            layout = layout.but(characters=False)
+        if not members:  # a student
+            layout = layout.but(as_read=(), dtypes={})
+        return RowEncoder(self.manifest.columns, layout)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was derived at first use. The model's own state does not depend on scikit-learn's version."""

@@ -1,7 +1,6 @@
 """The columns of a table of predictions."""
 
 import json
-from typing import Any
 
 import numpy as np
 
@@ -43,10 +42,11 @@ def interval_columns(
     return {"labels": sets[which]}
 
 
-def explanation_columns(manifest: Manifest, baseline: Array, parts: Array) -> dict[str, Any]:
-    """In the order of the user's table."""
-    by_name = dict(zip(manifest.layout.inputs, parts.T, strict=True))
-    return {"baseline": baseline} | {f"because_{it.name}": by_name[it.name] for it in manifest.columns.columns}
+def explanation_columns(manifest: Manifest, explained: list[str], baseline: Array, parts: Array) -> dict[str, Array]:
+    """In the order of the user's table. A column that was not `explained` is one that a student does not read."""
+    by_name, nothing = dict(zip(explained, parts.T, strict=True)), np.zeros(len(parts))
+    because = {f"because_{it.name}": by_name.get(it.name, nothing) for it in manifest.columns.columns}
+    return {"baseline": baseline} | because
 
 
 def _as_text(classes: tuple[str, ...], members: Array) -> str:

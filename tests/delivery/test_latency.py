@@ -4,7 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
 from sklearn.metrics import root_mean_squared_error
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import ngauto
 from ngauto.delivery import latency
@@ -86,3 +90,12 @@ def test_a_student_keeps_monotone_constraints_and_positive_counts(deliver, sales
     assert np.corrcoef(student.predict(rows), run.model.predict(rows))[0, 1] > 0.98
     with pytest.raises(ngauto.RunError, match="'a'"):
         verify_monotone(student, run.setup.dataset.sample, {"a": -1})
+
+
+def test_the_student_of_a_pipeline_builds_no_table_and_is_explained(deliver, sales):
+    columns = make_column_transformer((OneHotEncoder(), ["region"]), ("passthrough", ["a", "c"]))
+    run, new = deliver(sales(500), "estimator", model={"estimator": make_pipeline(columns, Ridge())}), sales(20, 1)
+    student = with_student(run.model, fit_student(run.model, run.setup.dataset.sample.rows, seconds=0.1))
+    assert student.encoder.encode(new).frame is None
+    assert student.predict(new) == pytest.approx(run.model.predict(new), abs=0.1)
+    assert student.explain(new).sum(axis=1).to_numpy() == pytest.approx(student.predict(new))

@@ -133,6 +133,6 @@ class Inputs:
 
 def _looked_up(graph: Graph, cells: Value, values: Mapping[str, float]) -> Value:
     """NaN for a text that is not among the keys."""
-    table = {"keys_strings": list(values), "values_floats": [float(value) for value in values.values()]}
+    table: dict[str, Any] = {"keys_strings": list(values), "values_floats": [float(value) for value in values.values()]}
     found = graph.apply("LabelEncoder", cells, domain=ML, default_float=np.nan, **table)
     return graph.apply("Cast", found, to=TensorProto.DOUBLE)
