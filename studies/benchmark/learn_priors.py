@@ -92,9 +92,11 @@ def main():
         for place, task in enumerate(tasks_in(args.tasks)):
             starts = [None, *(names[(STARTS_PER_TASK * place + turn) % len(names)] for turn in range(STARTS_PER_TASK))]
             cases += [(task, start, len(starts) * place + turn + place % 2) for turn, start in enumerate(starts)]
-        rounds = pd.DataFrame([past for found in on_each_core(rounds_of, cases) for past in found])
-        if args.rounds:
-            rounds.to_csv(args.rounds, index=False)
+        rounds = pd.DataFrame()
+        for found in on_each_core(rounds_of, cases):
+            rounds = pd.concat([rounds, pd.DataFrame(found)])
+            if args.rounds:
+                rounds.to_csv(args.rounds, index=False)
     text = json.dumps(table_from(rounds), indent=1) + "\n"
     print(text, f"From {len(rounds)} rounds of {rounds.task.nunique()} tasks.")
     if args.write:
