@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from ngauto.errors import InputError, did_you_mean
 from ngauto.knobs import Knob
-from ngauto.utils.frozen import Frozen
+from ngauto.utils.frozen import Frozen, described_as
 
 Task = Literal["binary", "multiclass", "regression"]
 ColumnType = Literal["number", "category", "text", "date", "image"]
@@ -41,6 +41,10 @@ Duration = Annotated[float, _quantity(SECONDS, '"90s", "10m", "8h" or "30d"'), F
 Size = Annotated[float, _quantity(BYTES, '"500MB" or "8GB"'), Field(ge=10**8)]
 Name = Annotated[str, BeforeValidator(_as_written)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Folds = Annotated[
+    Annotated[int, Field(ge=2, le=100)] | str,
+    described_as("a number from 2 to 100, or the name of the column that holds each row's fold"),
+]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -50,7 +54,7 @@ class DataConfig(Frozen):
     test: Any = None
     unlabelled: Any = None
     reserve: Any = None
-    target: str | int  # a name, or a position counted from 1 (or back from -1)
+    target: Annotated[str | int, described_as("one column's name, or its position counted from 1")]
     task: Task | None = None
     positive: Name | None = None
     ignore: tuple[Name, ...] = ()
@@ -60,9 +64,7 @@ class DataConfig(Frozen):
     weight: Name | None = None
     image_shape: Annotated[tuple[Annotated[int, Field(gt=0)], ...], Field(min_length=2, max_length=3)] | None = None
     split: tuple[Share, Share, Annotated[float, Field(ge=0, lt=1)]] | None = None
-    folds: Annotated[int, Field(ge=2, le=100)] | Name | None = (
-        None  # a number, or the column that holds each row's fold
-    )
+    folds: Folds | None = None
     same_distribution: bool = False
     types: dict[Name, ColumnType] = Field(default_factory=dict)
     header: bool | None = None
@@ -80,9 +82,8 @@ class DataConfig(Frozen):
             raise ValueError("data.wait needs data.time")
         if self.same_distribution and self.dev is None:
             raise ValueError("data.same_distribution needs data.dev")
-        if self.folds is not None and (
-            clash := [key for key in ("split", "dev", "time") if getattr(self, key) is not None]
-        ):
+        clash = [key for key in ("split", "dev", "time") if getattr(self, key) is not None]
+        if self.folds is not None and clash:
             raise ValueError(f"data.folds and data.{clash[0]} both say which rows are held out; give one")
         return self
 

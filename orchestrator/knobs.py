@@ -1,15 +1,18 @@
-"""Knobs: what a remedy may turn. Their roles let one remedy serve every family."""
+"""A knob is a hyperparameter's range and its role, such as regularisation. Roles let one remedy serve every family."""
 
 import json
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from ngauto.utils.frozen import Frozen
+from ngauto.utils.frozen import Frozen, described_as
 
 Role = Literal["lambda", "capacity", "degree", "length", "augmentation", "other"]
-Settings = dict[str, Any]
+Settings = dict[str, Any]  # hyperparameters, and the settings of feature steps, by name
+Number = Annotated[int | float, described_as("a number")]
+
+FEW_VALUES = 8  # a range of no more integers is treated as a list
 
 
 class Knob(Frozen):
@@ -17,8 +20,8 @@ class Knob(Frozen):
 
     role: Role = "other"
     values: tuple[Any, ...] | None = None
-    low: int | float | None = None
-    high: int | float | None = None
+    low: Number | None = None
+    high: Number | None = None
     log: bool = False
     inverse: bool = False  # a larger value means less of the role, as with an SVM's C
 
@@ -42,7 +45,7 @@ class Knob(Frozen):
         return self
 
     @property
-    def whole(self) -> bool:
+    def is_integer(self) -> bool:
         return isinstance(self.low, int) and isinstance(self.high, int)
 
     @property
@@ -51,7 +54,7 @@ class Knob(Frozen):
         if self.values is not None:
             return tuple(sorted(self.values)) if all(map(_is_number, self.values)) else self.values
         low, high = self.bounds
-        return tuple(range(int(low), int(high) + 1)) if self.whole and high - low < 8 else None
+        return tuple(range(int(low), int(high) + 1)) if self.is_integer and high - low < FEW_VALUES else None
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -65,12 +68,13 @@ class Knob(Frozen):
         return _is_number(value) and self.bounds[0] <= value <= self.bounds[1]
 
     def at(self, position: float) -> Any:
+        """The value at this position, to three significant digits."""
         position = min(max(position, 0.0), 1.0)
         if self.choices is not None:
             return self.choices[round(position * (len(self.choices) - 1))]
         low, high = self.bounds
         value = low * (high / low) ** position if self.log else low + (high - low) * position
-        return round(value) if self.whole else float(min(max(float(f"{value:.3g}"), low), high))
+        return round(value) if self.is_integer else float(min(max(float(f"{value:.3g}"), low), high))
 
     def position(self, value: Any) -> float:
         """Where a value stands. `None` is taken as "no limit", as in `max_depth=None`."""

@@ -11,6 +11,8 @@ CARRIED_OVER = (*RESHAPING, "adapt.way", "adapt.weight", "augment.resemble", "fe
 MANY_LEVELS = 100  # of a category, past which its mean target says more than its commonest levels do
 WIDE, ROWS_PER_COLUMN, PCA_VARIANCE = 1500, 3, 0.95  # where PCA speeds a dense family up at little cost
 MIN_ROW_SHARE = 0.5  # a family that time allows fewer of the rows is unlikely to win, and waits
+# An encoder spreads its meaning over all columns, which these weigh one at a time. They are also slow on so many.
+POOR_ON_VECTORS = ("lightgbm", "extra_trees", "gaussian_process")
 POOLED = {"adapt.way": "flagged", "adapt.weight": 4}
 
 # The first round tries each family's best start, and gets more time and most of the promise for that.
@@ -35,6 +37,8 @@ class Architecture(Remedy):
             and (family.worth_trying(shape) or family is situation.family or situation.families_are_given)
             and (shape.rarest or family.learns_from_one_class)
         ]
+        if shape.vectors and not situation.encoders.other_columns and not situation.families_are_given:
+            families = [it for it in families if it.name not in POOR_ON_VECTORS or it is situation.family]
         families.sort(key=lambda family: family is situation.family)  # the one in hand has been tried, so it goes last
         portfolios = [_starts(family, situation, shape) for family in families]
         in_turn = (recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)

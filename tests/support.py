@@ -14,9 +14,13 @@ import ngauto
 from ngauto.budget.clock import start_clock
 from ngauto.config import load_config
 from ngauto.data.split import Split
-from ngauto.data.split_plan import SplitPlan
-from ngauto.recipe import Recipe
+from ngauto.data.split_plan import SplitPlan, SplitSizes
+from ngauto.diagnosis.findings import Interval
+from ngauto.diagnosis.gaps import Errors, diagnose_numbers
+from ngauto.recipe import Champion, Recipe
+from ngauto.record.events import Began, Planned, Round, Trial
 from ngauto.record.folder import RunFolder
+from ngauto.record.history import History
 from ngauto.session.run import diagnose_start, open_session, opened_state, run_to_the_end
 from ngauto.session.setup import prepare
 from ngauto.strategies import REMEDIES
@@ -90,6 +94,36 @@ class Bench:
         return float(np.std(self.fit(recipe).scores[:, 0] - self.job.sample.y[self.rows]))
 
 
+class FakeTime:
+    """A clock that stands still until a test sets `now`."""
+
+    def __init__(self, now=0.0):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+
+def made_up_history(rounds):
+    """A linear model's rounds, each a remedy's name and its gain to within 0.01, or None where it was rejected."""
+    plan, sizes = SplitPlan(), SplitSizes(train=800, train_dev=0, dev=1000, test=200, pool=1000, everything=1200)
+    start, history, split = Recipe(family="linear"), History(), {"plan": plan, "version": plan.version, "sizes": sizes}
+    champion, diagnosis = Champion.of(start), diagnose_numbers(Errors(human=0.1, train=0.1, dev=1.0))
+    history.apply(Planned(**split, start=start, fit_seconds=1, one_at_a_time=False, description=""))
+    history.apply(Began(champion=champion, diagnosis=diagnosis, constant=2, shift=None))
+    for number, (remedy, gain) in enumerate(rounds, 1):
+        trial = Trial(recipe=start.changed({"lambda": number}), version=plan.version, round=number, status="done")
+        before, champion = diagnosis, Champion.of(trial.recipe) if gain else champion
+        diagnosis = diagnose_numbers(before.errors.but(dev=before.errors.dev - (gain or 0)))
+        measured = gain and Interval(value=gain, low=gain - 0.01, high=gain + 0.01)
+        choice = {"number": number, "gap": "variance", "remedy": remedy, "subject": start, "reason": "", "effort": 0}
+        search = {"params": {}, "changed": "", "trials": 1, "tried": (trial.key,), "seconds": 1}
+        result = {"accepted": bool(gain), "effect": "none", "gain": measured, "expected_gain": gain, "loss_scale": 1}
+        history.apply(trial)
+        history.apply(Round(**split, **choice, **search, **result, before=before, after=diagnosis, champion=champion))
+    return history
+
+
 def accepted(audit):
     return [(past.gap, past.remedy) for past in audit.history.rounds if past.accepted]
 
@@ -117,6 +151,8 @@ class Runner:
     def run(self, train, **options):
         with self.state(train, **options) as state:
             return run_to_the_end(state)
+
+    finish = staticmethod(run_to_the_end)
 
     def only(self, remedy, train, **options):
         return self.run(train, remedies={"only": [remedy]}, **options)

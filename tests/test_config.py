@@ -26,6 +26,8 @@ def test_durations(written, seconds):
         ({"run": {"budget": "soon"}}, "run.budget"),
         ({"data": {"train": "a.csv", "targte": "y"}}, "'target'"),
         ({"data": {"train": "a.csv"}}, "data.target is required"),
+        ({"data": {"train": "a.csv", "target": ["a", "b"]}}, r"data\.target: \['a', 'b'\] is not one column's name"),
+        ({"data": {"train": "a.csv", "target": "y", "folds": 1}}, r"data\.folds: 1 is not a number from 2"),
         ({"data": {"train": "a.csv", "target": "y", "split": [0.7, 0.2, 0.2]}}, "add up to 1.1"),
         ({"model": {"estimator": TREE, "knobs": {"max_depth": {"role": "capacity"}}}}, "model.knobs.max_depth"),
     ],

@@ -189,16 +189,15 @@ def test_a_moved_run_opens_and_its_audit_needs_no_pickle(runner, tmp_path):
     assert ngauto.audit(moved).audit.remedy.tolist()
 
 
-def test_a_model_of_other_library_versions_says_so_and_can_be_refitted(runner, tmp_path):
-    runner.run(classes(300), model=LINEAR, trials=0)
+def test_a_pickled_model_of_other_library_versions_says_so_and_can_be_refitted(runner, tmp_path):
+    runner.run(classes(300), model={"estimator": TREE}, trials=0)
     manifest = json.loads((runner.output / "model.json").read_text())
     manifest["versions"]["scikit-learn"] = "0.24.2"
     (runner.output / "model.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=r"scikit-learn 0\.24\.2.*ngauto refit"):
         ngauto.load(runner.output)
-    ngauto.refit(
-        runner.output, {"data": {"train": classes(300), "target": "y"}, "run": {"workers": 1}}, tmp_path / "again"
-    )
+    config = {"data": {"train": classes(300), "target": "y"}, "model": {"estimator": TREE}, "run": {"workers": 1}}
+    ngauto.refit(runner.output, config, tmp_path / "again")
     assert np.mean(ngauto.load(tmp_path / "again").predict(classes(300)) == classes(300).y) > 0.9
 
 

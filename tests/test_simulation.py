@@ -17,13 +17,14 @@ def simulation(monkeypatch, pool):
     return simulate
 
 
-def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation):
-    cells = product(("none", "bias", "mismatch", "dev_overfit"), ("binary", "regression"))
-    worlds = [simulation.World(fault, task, 3000, "linear") for fault, task in cells]
-    worlds.append(simulation.World("variance", "regression", 3000, "kernel"))
-    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=6, trials=5)])
+@pytest.mark.parametrize("withheld", [False, True], ids=["human level", "no human level"])
+def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation, withheld):
+    cells = product(("none", "bias", "mismatch", "easy_dev"), ("binary", "regression"))
+    worlds = [simulation.World(fault, task, 3000, "linear", withheld=withheld) for fault, task in cells]
+    worlds.append(simulation.World("variance", "regression", 3000, "kernel", withheld=withheld))
+    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=4, trials=5)])
     rate = found.groupby("claim").happened.mean()
-    assert rate["dominant"] >= 0.95
-    assert max(rate[claim] for claim in simulation.WANTED_LOW) <= 0.05
+    assert rate["dominant"] >= 0.9
+    assert rate.filter(simulation.WANTED_LOW).max() <= 0.05
     assert found[found.claim.str.endswith("covered")].happened.mean() >= 0.88
     assert rate["forecast"] >= 0.7

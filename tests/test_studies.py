@@ -22,7 +22,7 @@ import ngauto
 from ngauto.errors import InputError
 from ngauto.session.run import run_to_the_end
 from ngauto.utils.usercode import resolve
-from ngauto.workers.tasks import Fit, FitResult
+from ngauto.workers.tasks import FitResult, FitTask
 
 
 @pytest.fixture
@@ -145,14 +145,14 @@ class SlowPool:
 
     def __init__(self, real):
         self.real, self.now, self.fits = real, 0.0, []
-        self.share, self.abandon = real.share, real.abandon
+        self.share, self.abandon, self.release = real.share, real.abandon, real.release
 
     def one_at_a_time(self):
         self.size = self.per_machine = 1
 
     def submit(self, task, limits):
         result, future = self.real.submit(task, limits).result(), Future()
-        if isinstance(task, Fit) and isinstance(result, FitResult):
+        if isinstance(task, FitTask) and isinstance(result, FitResult):
             rows = (len(task.fold.train) + len(task.fold.stop)) * task.recipe.get("rows.share")
             result = replace(result, fit_seconds=1200 * rows / 1400 * task.recipe.get("epochs") / 10)
             self.now += result.fit_seconds

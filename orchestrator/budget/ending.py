@@ -16,7 +16,8 @@ CLOSING_SECONDS_PER_ROW = 1e-6
 AFTER_THE_FITS = 0.75  # of those seconds: the rest is spent while the workers still fit
 EXIT_SECONDS = 0.3  # after the charts
 
-CHART_SECONDS, MAX_CHARTS_SHARE = 2.0, 0.035  # a shorter run draws only what its spare time allows
+# For all charts, or else for the ledger's two. A run that can afford neither draws what its spare time allows.
+CHART_SECONDS, MAX_CHARTS_SHARE = (2.0, 0.15), (0.035, 0.015)
 IMPORTANCE_SHARE, MAX_IMPORTANCE_SECONDS = 0.01, 10.0  # for permutation importance
 LATENCY_SHARE = 0.08  # under goal.max_latency, for trying smaller blends and for distilling
 
@@ -55,7 +56,8 @@ class Ending:
 
     @property
     def _chart_seconds(self) -> float:
-        return CHART_SECONDS if MAX_CHARTS_SHARE * self.clock.budget >= CHART_SECONDS else 0.0
+        options = zip(CHART_SECONDS, MAX_CHARTS_SHARE, strict=True)
+        return next((seconds for seconds, share in options if seconds <= share * self.clock.budget), 0.0)
 
     @property
     def has_time_for_charts(self) -> bool:

@@ -43,9 +43,18 @@ def outlook_of(
         rows,
         time,
         labelled_rows=history.sizes.everything,
-        beats_constant=test is None or test.beats_constant,
+        beats_constant=test is None or test.beats_constant or dev_beats_constant(state, diagnosis, test),
         gain_from_labels=_gain_from_labels(state),
     )
+
+
+def dev_beats_constant(state: RunState, diagnosis: Diagnosis, test: TestScore | None) -> bool:
+    """Even after what the search has added to its score, and with no word against it from the test rows."""
+    oof, truth = state.cv.oof, state.cv.split.truth("dev")
+    constant = oof.metric.estimate(truth, oof.constant(truth))
+    lead = (constant - oof.estimate(state.history.champion)).interval()[0]
+    is_contradicted = test is not None and diagnosis.gaps["dev_overfit"].verdict == "open"
+    return lead > max(state.history.diagnosis.gaps["dev_overfit"].high or 0.0, 0.0) and not is_contradicted
 
 
 def _gain_from_labels(state: RunState) -> float:
@@ -97,17 +106,20 @@ def final_outcome(stop: Stop, diagnosis: Diagnosis, need: Need | None) -> tuple[
     return stop.outcome, stop.reason
 
 
-def next_steps(history: History, finished: Finished, config: Config, *, files_differ: bool) -> tuple[str, ...]:
-    steps = (*_cautions(history, finished, config, files_differ), *_actions(history, finished, config))
+def next_steps(state: RunState, finished: Finished, *, files_differ: bool) -> tuple[str, ...]:
+    steps = (*_cautions(state, finished, files_differ), *_actions(state.history, finished, state.setup.config))
     return steps or ("Use the model.",)
 
 
-def _cautions(history: History, finished: Finished, config: Config, files_differ: bool) -> Iterator[str]:
+def _cautions(state: RunState, finished: Finished, files_differ: bool) -> Iterator[str]:
+    history, config = state.history, state.setup.config
     test, limit = finished.test, config.goal.max_latency
     for column in history.sessions[-1].leaky_columns[:MAX_LEAKS_NAMED]:
         yield f"Check that {column!r} is known at prediction time: alone, it all but gives the target away."
     if test is None:
         yield "There is no test score, as no sealed rows could give the metric. Dev is flattered by the search."
+    elif not test.beats_constant and dev_beats_constant(state, finished.diagnosis, test):
+        yield f"The model beats a constant on dev, but {test.rows:,} test rows are too few to confirm it."
     elif not test.beats_constant:
         yield "Do not rely on this model: on the test rows it is not shown to be better than a constant."
     if files_differ and (config.data.test is not None or config.data.time is not None):

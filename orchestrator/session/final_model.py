@@ -11,6 +11,7 @@ from ngauto.delivery.final_fit import FinalFitting
 from ngauto.delivery.latency import within_latency
 from ngauto.delivery.manifest import Manifest, Part
 from ngauto.delivery.model import Model
+from ngauto.delivery.monotone import verify_monotone
 from ngauto.errors import RunError
 from ngauto.session.publish import check_constraints, fold_manifest, predicting
 from ngauto.session.state import RunState
@@ -50,7 +51,10 @@ class FinalModel:
             folds = folds.but(parts=(folds.parts[0].but(files=folds.parts[0].files[:1]),))  # it must stay one estimator
         manifest = self._if_sound(folds.but(parts=tuple(map(self.scored.fitted, folds.parts))), folds)
         with predicting(state.setup):
-            return self._within_latency(Model.of(manifest, self.folder))
+            model = self._within_latency(Model.of(manifest, self.folder))
+            if model.manifest.student and model.manifest.monotone:
+                verify_monotone(model, state.dataset.sample, model.manifest.monotone)
+            return model
 
     def delivered(self, tested: Model) -> Manifest:
         """Waits for the fits on all rows, and puts each in the place of its twin."""

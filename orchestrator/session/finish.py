@@ -91,9 +91,7 @@ def finish(state: RunState, stop: Stop) -> Finished:
         row_seconds=latency,
         advice=(),
     )
-    return finished.but(
-        advice=next_steps(history, finished, setup.config, files_differ=bool(rung and rung.files_differ))
-    )
+    return finished.but(advice=next_steps(state, finished, files_differ=bool(rung and rung.files_differ)))
 
 
 def delivered_members(manifest: Manifest, refitted: Sequence[bool]) -> tuple[Delivered, ...]:

@@ -32,6 +32,7 @@ SECONDS_PER_ROW_TO_PRICE = 1e-4  # the pace of the fit by which the number of fo
 START_ALLOWANCES, START_SECONDS, START_SECONDS_PER_ROW = 1 / 3, 1.5, 1.5e-5
 MAX_START_ALLOWANCES = 1.5  # past this, it learns from a sample
 SLOW_SHARE = 1 / 200  # of the budget: even a reproducible run must plan by the measured time of a fit that takes this
+MANY_CLASSES = 10  # boosting grows a tree for each, which on words or photos is slow and no better than a linear model
 NEEDS_TWO_VALUES = ("roc_auc", "average_precision", "f1", "recall", "r2")
 
 
@@ -67,6 +68,8 @@ def _starting_family(setup: Setup) -> Family:
     """The first that suits the problem, in the registry's order."""
     suitable = [family for family in setup.candidate_families.values() if not family.unsuitable(setup.shape)]
     able = [family for family in suitable if setup.shape.rarest or family.learns_from_one_class]
+    if (setup.shape.texts or setup.shape.images) and setup.shape.problem.outputs > MANY_CLASSES:
+        able.sort(key=lambda family: family.name != "linear")
     return setup.named or (able or suitable)[0]
 
 

@@ -18,6 +18,7 @@ from ngauto.session.state import RunState
 
 FALLBACKS = 2  # other families that are tried, should the default one fail on this table
 MAX_PROBING_SHARE = 0.3  # of the time left, for the fits that estimate the reference level
+PROBING_SHARE_BEFORE_TRANSFER = 0.02
 BUDGET_TO_SUGGEST = 3  # trials' worth, where the budget was too small for one
 
 
@@ -33,6 +34,8 @@ def begin(state: RunState, planned: Planned, *, thorough: bool = False) -> Began
     if state.uses_baselines or (thorough and setup.human is None):
         state.cv.run(baselines(state, THOROUGH_BASELINES if thorough else QUICK_BASELINES, champion.lead), 0, deadline)
     best = best_known(oof, champion, state.untuned_trials(oof.version))
+    if not thorough and state.will_transfer:  # this model is about to be replaced, and so is hardly worth studying
+        deadline = state.clock.spent + PROBING_SHARE_BEFORE_TRANSFER * state.clock.left
     if setup.human is None and state.clock.spent + state.cv.costs.wall(best.lead) < deadline:
         state.record(probe(state, best.lead, 1, deadline))
 

@@ -1,5 +1,6 @@
 """A run in progress. The loop's steps in this folder read it, and hand the other folders only what those need."""
 
+import logging
 import math
 import shutil
 from collections.abc import Callable, Sequence
@@ -25,10 +26,15 @@ from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Event, Trial
 from ngauto.record.folder import RunFolder
 from ngauto.record.history import History, ranked
+from ngauto.report.words import duration
 from ngauto.session.analyses import HeldOut
 from ngauto.session.setup import Setup
 from ngauto.workers.pool import Limits, Pool
 from ngauto.workers.tasks import Job
+
+log = logging.getLogger(__name__)
+
+LONG_ENCODING = 10.0  # seconds of silence, that the user is told about
 
 Listener = Callable[[Event, History], None]
 
@@ -112,10 +118,17 @@ class RunState:
         runner = kind(oof, costs, self.pool, self.clock, self.limits, self._encode, self.record)
         return CrossValidation(split, oof, costs, runner)
 
+    @property
+    def will_transfer(self) -> bool:
+        may_run = any(remedy.name == "transfer" for remedy in self.setup.remedies)
+        return may_run and self.encoding.options().unavailable is None
+
     def _encode(self, recipe: Recipe, deadline: float) -> str | None:
         """Has the workers cache the pretrained vectors that the recipe needs. Gives the cause if that fails."""
         if not (tasks := self.encoding.tasks(recipe)):
             return None
+        if (expected := self._encoding_seconds([recipe])) > LONG_ENCODING:
+            log.warning("Encoding every row with a pretrained encoder, which takes about %s.", duration(expected))
         seconds = max(deadline - self.clock.spent, 0)
         futures = [self.pool.submit(task, Limits(seconds, self.setup.memory)) for task in tasks]
         for late in wait(futures, seconds).not_done:

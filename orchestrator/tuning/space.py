@@ -63,7 +63,7 @@ class Space:
             params[BRANCH], distributions[BRANCH] = self._label(branch), CategoricalDistribution(self.labels)
         for name, knob in branch.knobs.items():
             value, key = recipe.get(name), self._key(branch, name)
-            if knob.holds(value) and (not knob.whole or value == int(value)):
+            if knob.holds(value) and (not knob.is_integer or value == int(value)):
                 params[key], distributions[key] = _storable(value), _distribution(knob)
         return params, distributions
 
@@ -81,7 +81,7 @@ class Space:
             if knob.choices is not None:
                 stored = [_storable(choice) for choice in knob.choices]
                 settings[name] = knob.choices[stored.index(trial.suggest_categorical(key, stored))]
-            elif knob.whole:
+            elif knob.is_integer:
                 settings[name] = trial.suggest_int(key, int(knob.bounds[0]), int(knob.bounds[1]), log=knob.log)
             else:
                 settings[name] = trial.suggest_float(key, *knob.bounds, log=knob.log)
@@ -99,7 +99,9 @@ def _distribution(knob: Knob) -> BaseDistribution:
         return CategoricalDistribution([_storable(choice) for choice in knob.choices])
     low, high = knob.bounds
     return (
-        IntDistribution(int(low), int(high), log=knob.log) if knob.whole else FloatDistribution(low, high, log=knob.log)
+        IntDistribution(int(low), int(high), log=knob.log)
+        if knob.is_integer
+        else FloatDistribution(low, high, log=knob.log)
     )
 
 

@@ -2,11 +2,4 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, ser_json_inf_nan="strings")
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, WrapValidator

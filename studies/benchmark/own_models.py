@@ -167,7 +167,9 @@ def with_optuna(model, task, seconds):
 
     def suggested(trial):
         return {
-            name: (trial.suggest_int if knob.whole else trial.suggest_float)(name, knob.low, knob.high, log=knob.log)
+            name: (trial.suggest_int if knob.is_integer else trial.suggest_float)(
+                name, knob.low, knob.high, log=knob.log
+            )
             for name, knob in knobs.items()
         }
 

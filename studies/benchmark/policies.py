@@ -77,9 +77,8 @@ def main():
     ratios = table["time ratio"].dropna()
     print(table.round(3).to_string(index=False))
     print(f"Median time ratio {ratios.median():.2f}, in the {len(ratios)} races where the blind policy gained over 1%.")
-    print(
-        f"Never reached in {np.isinf(ratios).sum()}. Geometric mean loss ratio {np.exp(np.log(table['loss ratio']).mean()):.3f}."
-    )
+    loss_ratio = np.exp(np.log(table["loss ratio"]).mean())
+    print(f"Never reached in {np.isinf(ratios).sum()}. Geometric mean loss ratio {loss_ratio:.3f}.")
 
 
 if __name__ == "__main__":

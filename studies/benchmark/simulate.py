@@ -1,11 +1,13 @@
 """How often the diagnosis and the audit are right, where the truth is known.
 
-    python simulate.py [--real TASK_FOLDER ...]
+    python simulate.py [--withheld] [--real TASK_FOLDER ...]
 
 A gap's truth is its mean over fresh training sets of the same size, each scored on many fresh rows.
+With --withheld, runs are not told the human level, which is the true Bayes error.
 """
 
 import argparse
+from collections import defaultdict
 from functools import partial
 from itertools import product
 
@@ -21,8 +23,9 @@ from ngauto.metrics.calibration import calibrated, fit_calibration
 from ngauto.metrics.estimate import Truth
 from ngauto.models import storage
 from ngauto.models.base import Fitting
-from ngauto.models.stage import FittedPipeline
+from ngauto.models.pipeline import FittedPipeline
 from ngauto.record.events import Round
+from ngauto.record.ledger import contributions
 from ngauto.session.probes import probe_if_due
 from ngauto.session.run import measure_start, open_session, run_to_the_end
 
@@ -33,7 +36,6 @@ CLAIMS = {
     "bias_covered": "the interval on bias covers the truth",
     "variance_covered": "the interval on variance covers the truth",
     "mismatch_covered": "the interval on mismatch covers the truth",
-    "dev_overfit_covered": "the interval on dev overfit covers the truth",
     "test_covered": "the test interval covers the truth",
     "false_credit": "a run credits a remedy that truly gained nothing",
     "worse": "the delivered model is worse than the start by a threshold",
@@ -54,7 +56,7 @@ def truth_of(sample):
 
 
 def true_rungs(world, state, rows, repeats):
-    """The starting recipe's expected loss on train, held-out, deployment and flattering rows.
+    """The starting recipe's expected loss on train, held-out and deployment rows.
 
     Each fresh set is one model's training rows and the next one's held-out rows, so its own luck cancels in a gap.
     """
@@ -63,8 +65,7 @@ def true_rungs(world, state, rows, repeats):
     for turn in range(repeats):
         train = sample_of(state, world.draw(rows, FRESH + turn))
         model = FittedPipeline(recipe, family, train, Fitting(state.setup.shape.problem, turn))
-        kinds = [{}, {"field": True}, {"noise": world.dev_noise}]
-        held = [world.draw(rows, FRESH + (turn + 1) % repeats, **kind) for kind in kinds]
+        held = [world.draw(rows, FRESH + (turn + 1) % repeats, field=field) for field in (False, True)]
         samples = [sample.at_most(8000) for sample in (train, *(sample_of(state, frame) for frame in held))]
         scores = [model.scores(sample.rows) for sample in samples]
         needs_it = state.dataset.target.classes and not family.calibrated
@@ -89,11 +90,12 @@ def true_loss(state, champion, fresh):
 
 
 def check_diagnosis(world, diagnosis, rungs):
-    train, held, field, flattered = rungs
+    train, held, field = rungs
     true = {"bias": train - world.human, "variance": held - max(train, world.human)}
     true |= {"mismatch": field - held} if "mismatch" in world.planted else {}
-    if "dev_overfit" in world.planted:  # such dev rows hide variance too
-        true |= {"variance": flattered - max(train, world.human), "dev_overfit": held - flattered}
+    if world.fault == "easy_dev":  # any model does better on these rows, which is no doing of a search
+        yield "false_open", diagnosis.gaps["dev_overfit"].verdict == "open"
+        return
     largest = max(true, key=true.get)
     if world.rows >= 3000 and largest in world.planted and true[largest] >= 2 * world.threshold:
         yield "dominant", diagnosis.dominant in world.planted
@@ -101,9 +103,10 @@ def check_diagnosis(world, diagnosis, rungs):
         gap = diagnosis.gaps[name]
         if size <= world.threshold:
             yield "false_open", gap.verdict == "open"
-        if size >= 2 * world.threshold:
+        if size >= 2 * world.threshold and not world.withheld:  # an estimated level is not the Bayes error
             yield "false_closed", gap.verdict == "closed"
-        if name != "variance" or min(train, diagnosis.errors.train) > world.human:
+        needs_the_level = name == "bias" or (name == "variance" and min(train, diagnosis.errors.train) <= world.human)
+        if not needs_the_level or (name == "bias" and not world.withheld):
             yield f"{name}_covered", gap.low - 1e-9 <= size <= gap.high + 1e-9
 
 
@@ -111,16 +114,19 @@ def check_loop(world, state, seed):
     frame = world.draw(max(8 * state.history.sizes.test, 6000), FRESH + seed, field=True)
     fresh = sample_of(state, frame)
     few = fresh.at_most(6000)
-    losses, false_credit = [true_loss(state, state.history.champion, few)], False
+    losses = [true_loss(state, state.history.champion, few)]
 
     def hear(event, history):
-        nonlocal false_credit
         if isinstance(event, Round) and event.accepted:
             losses.append(true_loss(state, event.champion, few))
-            false_credit |= event.gain.low > 0 and losses[-1] >= losses[-2]
 
     state.listener = hear
-    test = run_to_the_end(state).history.finished.test
+    audit = run_to_the_end(state)
+    test, true_gains = audit.history.finished.test, defaultdict(float)
+    for (_, makers), before, after in zip(contributions(audit.history), losses, losses[1:], strict=False):
+        for maker, share in makers:
+            true_gains[maker.remedy] += share * (before - after)
+    false_credit = any(line.credited and true_gains[line.remedy] <= 0 for line in audit.ledger if line.rounds)
     delivered = ngauto.load(state.folder.path)
     true = state.setup.metric.loss(truth_of(fresh), delivered.scores(fresh.rows), delivered.manifest.threshold)
     yield "test_covered", test.low <= true <= test.high
@@ -133,7 +139,7 @@ def simulate(world, seeds=12, trials=10):
     found, rungs, doubled = [], None, None
     for seed in range(seeds):
         seed += 100 * (sum(map(ord, str(world))) % 9973)
-        shows_on_test = "dev_overfit" in world.planted
+        shows_on_test = world.fault == "easy_dev"
         with state_for(world.config(seed, max_trials=0 if shows_on_test else trials, budget="5m")) as state:
             open_session(state)
             measure_start(state)
@@ -184,6 +190,8 @@ def summary(found):
     rows = []
     for claim, text in CLAIMS.items():
         chances = found[found.claim == claim]
+        if chances.empty:
+            continue
         interval = binomtest(int(chances.happened.sum()), len(chances)).proportion_ci()
         cells = chances.groupby(["fault", "task", "rows", "family"]).happened.agg(["sum", "count", "mean"])
         cell, worst = next(cells.sort_values("mean", ascending=claim not in WANTED_LOW, kind="stable").iterrows())
@@ -198,14 +206,17 @@ def summary(found):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--real", nargs="*", default=[], help="tasks whose columns stand in for a third of the worlds")
+    parser.add_argument("--withheld", action="store_true", help="give no human level")
+    parser.add_argument("--rows", type=int, nargs="*", default=list(LOOPS), choices=list(LOOPS))
     parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--searches", type=int, default=30, help="long searches on a small dev set")
     parser.add_argument("--out", help="a CSV file for every single finding")
     args = parser.parse_args()
-    cells = list(product(reversed(LOOPS), FAULTS, ("binary", "regression"), STARTS))
+    cells = list(product(reversed(args.rows), FAULTS, ("binary", "regression"), STARTS))
     real = [args.real[n % len(args.real)] if args.real and (n + n // 3) % 3 == 0 else None for n in range(len(cells))]
     worlds = [
-        World(fault, task, rows, family, its) for (rows, fault, task, family), its in zip(cells, real, strict=True)
+        World(fault, task, rows, family, its, args.withheld)
+        for (rows, fault, task, family), its in zip(cells, real, strict=True)
     ]
     if args.seeds:
         found = pd.DataFrame(

@@ -15,7 +15,7 @@ FAULTS = {
     "bias": ("bias",),
     "variance": ("variance",),
     "mismatch": ("mismatch",),
-    "dev_overfit": ("dev_overfit",),
+    "easy_dev": (),
     "two": ("variance", "mismatch"),
 }
 KERNEL = {"kernel": "gaussian", "focus": 0.0, "cell_rows": 1000}
@@ -61,6 +61,7 @@ class World:
     rows: int
     family: str
     real: str | None = None  # a task's folder
+    withheld: bool = False  # the run is not told the human level
 
     @property
     def planted(self):
@@ -76,7 +77,7 @@ class World:
 
     @property
     def dev_noise(self):
-        """The share of its noise that dev keeps, as if earlier tuning had fitted the rest."""
+        """The share of its noise that an easy dev file keeps."""
         return 0.0 if self.task == "binary" else 0.6
 
     def draw(self, rows, seed, *, field=False, noise=1.0):
@@ -100,7 +101,7 @@ class World:
         data = {"train": self.draw(self.rows, seed), "target": "y", "task": self.task}
         if "mismatch" in self.planted:
             data["dev"] = self.draw(self.rows // 2, seed, field=True)
-        elif "dev_overfit" in self.planted:
+        elif self.fault == "easy_dev":
             data["dev"] = self.draw(self.rows // 2, seed, noise=self.dev_noise)
             data |= {"test": self.draw(self.rows // 2, seed + 10**7), "same_distribution": True}
         elif self.rows > 10_000:
@@ -112,7 +113,7 @@ class World:
             "data": data,
             "goal": {
                 "metric": "error" if self.task == "binary" else "rmse",
-                "human_level": self.human,
+                "human_level": None if self.withheld else self.human,
                 "thresholds": dict.fromkeys(("bias", "variance", "mismatch", "dev_overfit"), self.threshold),
             },
             "model": {"family": self.family, "params": STARTS[self.family][spoilt]},

@@ -4,16 +4,19 @@ import pytest
 from support import GOAL, classes, shifted, values
 
 import ngauto
+from ngauto.budget.clock import start_clock
 from ngauto.config import load_config
-from ngauto.delivery.refit import refit_model
 from ngauto.errors import InputError
+from ngauto.models import FAMILIES
+from ngauto.record.audit import Audit
+from ngauto.session.refit import refit_model
 
 LINEAR = {"family": "linear"}
 
 
 def refit(runner, train, data=(), **sections):
     config = load_config({"data": {"train": train, "target": "y", **dict(data)}, **sections})
-    return refit_model(runner.output, config, runner.folder / "live", runner.pool)
+    return refit_model(runner.output, config, runner.folder / "live", runner.pool, start_clock(config.run.budget, None))
 
 
 def test_it_keeps_the_runs_loss_and_columns_and_reads_the_reserve(runner):
@@ -54,4 +57,22 @@ def test_reserve_rows_later_than_dev_reach_the_delivered_model(runner):
     rows = values(1300, columns=30).assign(t=pd.date_range("2020-01-01", periods=1300))
     audit = runner.only("more_data", rows.head(300), data={"time": "t", "reserve": rows.tail(1000)}, model=LINEAR)
     assert "later than dev" in audit.declined["more_data"]
-    assert ngauto.load(runner.output).fitted[0][0].last.predictor.scaler.median[30] > 200  # days past the first 300
+    assert audit.history.finished.members[0].rows > 1000
+
+
+def test_a_refitted_folder_has_the_runs_audit_and_says_what_was_refitted(runner):
+    rounds = runner.run(values(300), model=LINEAR, trials=3).history.rounds
+    result = refit(runner, values(500, seed=1))
+    audit = Audit.read(runner.folder / "live")
+    assert (audit.history.rounds, audit.history.refitted.rows) == (rounds, result.rows)
+    assert result.previous_on_new_rows.low < 0.32 and result.previous_on_new_rows.high > 0.28
+
+
+def test_a_model_of_a_sample_says_so_and_is_refitted_on_all_rows(runner, monkeypatch):
+    rows = values(4000)
+    with monkeypatch.context() as patch:  # as if a fit on all rows would take far longer than the budget
+        patch.setattr(type(FAMILIES["linear"]), "seconds", lambda self, params, shape: shape.rows / 4)
+        finished = runner.run(rows, model={"families": ["linear"]}, trials=0).history.finished
+    assert finished.members[0].rows < 2000
+    assert any(f"{finished.members[0].rows:,} of the 4,000 rows" in step for step in finished.advice)
+    assert refit(runner, rows).rows == 4000

@@ -1,7 +1,6 @@
 import numpy as np
-import pandas as pd
 import pytest
-from support import GOAL, TREE, classes, noise, ring, shifted, values
+from support import GOAL, TREE, classes, ring, shifted, values
 
 from ngauto.diagnosis.gaps import Errors, Gap, conclude, diagnose_numbers
 from ngauto.diagnosis.selection import corrected_gain, optimism
@@ -58,14 +57,37 @@ def test_the_planted_fault_is_dominant(runner, fault, rows, options):
     assert runner.diagnose(rows, goal=GOAL, **options).diagnosis.dominant == fault
 
 
-def test_with_no_human_level_only_a_better_model_opens_bias(runner):
-    assert runner.diagnose(classes(2000, ring), goal={"metric": "error"}, model=LINEAR).diagnosis.dominant == "bias"
+@pytest.mark.parametrize(
+    ("fault", "rows", "model"),
+    [
+        ("bias", classes(3000, ring), LINEAR),
+        ("variance", classes(3000, columns=30), {"estimator": TREE}),
+        (None, classes(3000, flipped=0.3), LINEAR),  # noise is no bias
+    ],
+    ids=["bias", "variance", "noise"],
+)
+def test_with_no_human_level_the_planted_fault_is_still_dominant(runner, fault, rows, model):
+    diagnosis = runner.diagnose(rows, goal={"metric": "error"}, model=model).diagnosis
+    assert (diagnosis.dominant, diagnosis.reference.source, diagnosis.errors.human) == (fault, "estimated", None)
 
 
-def test_with_no_human_level_noise_is_not_called_bias(runner):
-    diagnosis = runner.diagnose(classes(2000, flipped=0.3), goal={"metric": "error"}, model=LINEAR).diagnosis
-    assert (diagnosis.dominant, diagnosis.gaps["bias"].verdict) == (None, "unclear")
-    assert diagnosis.focus == "bias"
+def test_the_estimated_level_lies_near_the_noise_that_no_model_can_remove(runner):
+    reference = runner.diagnose(values(400, columns=40), model=LINEAR).diagnosis.reference
+    assert reference.low < 0.3 < reference.high < 0.35
+
+
+def test_on_heavy_tails_train_loss_is_not_above_dev(runner):
+    rows = values(20_000).assign(y=lambda table: table.y + np.random.default_rng(1).standard_t(2.1, len(table)))
+    errors = runner.diagnose(rows, model=LINEAR, data={"folds": 5}).diagnosis.errors
+    assert errors.train <= errors.dev * 1.001
+
+
+def test_a_test_file_that_is_harder_for_any_model_is_no_dev_overfit(runner):
+    data = {"dev": values(700, seed=1), "test": values(700, seed=2, noise=0.6), "same_distribution": True}
+    finished = runner.run(values(1500), data=data, trials=4).history.finished
+    assert finished.diagnosis.gaps["dev_overfit"].verdict != "open"
+    assert finished.need is None or finished.need.distribution == "training"
+    assert any("harder than the dev rows" in step for step in finished.advice)
 
 
 def test_drift_over_time_is_mismatch(runner):
@@ -94,20 +116,6 @@ def test_weights_hold_in_the_fit_and_the_metric(runner):
     )
 
 
-@pytest.mark.parametrize(
-    ("field", "kinds", "columns"),
-    [
-        (values(2000, seed=1), (), []),
-        (values(2000, seed=1).assign(x3=lambda table: table.x3 + 1), ("inputs",), ["x3"]),
-        (values(2000, seed=1).assign(y=lambda table: table.y + 1), ("labels", "relation"), []),
-    ],
-    ids=["none", "inputs", "target"],
-)
-def test_a_shift_is_explained(runner, field, kinds, columns):
-    shift = runner.diagnose(values(3000), data={"dev": field}, model=LINEAR).start.shift
-    assert (shift.kinds, [column.name for column in shift.columns]) == (kinds, columns)
-
-
 def test_the_forecast_holds_the_error_that_twice_the_rows_give(runner, tmp_path):
     forecast = runner.diagnose(values(400, columns=40), model=LINEAR).curve.forecasts[0].held_out
     runner.output = tmp_path / "more"
@@ -127,23 +135,6 @@ def test_rows_are_not_asked_for_against_bias(runner):
 def test_variance_that_rows_would_cure_ends_in_needs_data(runner):
     audit = runner.only("more_data", values(300, columns=100), goal={"human_level": 0.3}, model=LINEAR)
     assert (audit.outcome, audit.history.finished.need.distribution) == ("needs_data", "training")
-
-
-def test_error_analysis_finds_the_bad_slice_and_the_mislabelled_row(runner):
-    rows = classes(3000, flipped=0).assign(site=np.random.default_rng(1).choice(list("abcde"), 3000))
-    rows.loc[rows.site == "c", "y"] = noise(3000, seed=2).y
-    wrong = rows[rows.site != "c"].eval("x0 + x1").nlargest(6).index
-    rows.loc[wrong, "y"] = 0
-    errors = runner.run(rows, goal={"metric": "error"}, model={"family": "lightgbm"}, trials=0).history.finished.errors
-    assert errors.slices[0].where == "site is 'c'"
-    assert errors.slices[0].most_gain == pytest.approx(0.1, abs=0.02)
-    assert len({suspect.row - 1 for suspect in errors.suspects} & set(wrong)) >= 3
-    assert np.sum(errors.confusion) == 2550
-
-
-def test_even_error_gives_no_slices(runner):
-    rows = values(3000).assign(site=pd.Series(np.random.default_rng(1).choice(list("abcdefgh"), 3000)))
-    assert runner.run(rows, model=LINEAR, trials=0).history.finished.errors.slices == ()
 
 
 def equally_good(random, count):

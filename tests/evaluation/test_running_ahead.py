@@ -27,7 +27,7 @@ def submitted(state, monkeypatch):
 def ahead_of_time(state, folds):
     recipe = state.history.champion.lead.changed({"lambda": 30.0})
     for _ in range(folds):
-        assert state.cv.runner.run_ahead(recipe, math.inf, None)
+        assert state.cv.runner.run_ahead(recipe, math.inf, prunable=False)
     return recipe
 
 
@@ -48,7 +48,7 @@ def test_a_long_fit_that_is_no_longer_wanted_is_cancelled(state, monkeypatch):
     monkeypatch.setattr(state.pool, "submit", lambda task, limits: futures[task.recipe.key])
     monkeypatch.setattr(state.cv.costs, "fit", lambda recipe: 10.0)
     for recipe in (wanted, stale):
-        state.cv.runner.run_ahead(recipe, math.inf, None)
+        state.cv.runner.run_ahead(recipe, math.inf, prunable=False)
     state.cv.runner.keep_ahead([wanted])
     assert [future.cancelled() for future in futures.values()] == [False, True]
 

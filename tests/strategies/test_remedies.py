@@ -184,6 +184,7 @@ DECLINED = {
     "adapt": "mismatch: closed or not applicable",
     "grow_dev": "dev_overfit: closed",
     "threshold": "log_loss does not depend",
+    "transfer": "no column of text or images",
 }
 
 

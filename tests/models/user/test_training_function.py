@@ -79,7 +79,7 @@ def test_usual_argument_names_are_knobs_whose_ranges_hold_the_users_values():
         "dropout": "lambda",
     }
     assert all(knob.holds(family.current[name]) for name, knob in family.table.items())
-    assert (family.title, family.table["dropout"].whole) == ("train()", False)
+    assert (family.title, family.table["dropout"].is_integer) == ("train()", False)
 
 
 def test_weights_and_a_seed_reach_a_function_that_names_them(one_fit):

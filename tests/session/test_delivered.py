@@ -1,0 +1,74 @@
+"""The model that a run delivers is the one that its score describes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import classes, values
+
+from ngauto.errors import RunError
+from ngauto.session.shape import target_bounds
+
+TREE = {"estimator": "sklearn.tree:DecisionTreeRegressor"}
+
+
+def rmse(model, rows):
+    return float(np.sqrt(np.mean((model.predict(rows) - rows.y) ** 2)))
+
+
+def test_an_unstable_models_test_score_is_that_of_one_fit_and_not_of_a_mean_of_folds(runner):
+    finished = runner.run(values(4000, noise=1), model=TREE, trials=0).history.finished
+    assert finished.test.low < rmse(runner.model, values(20_000, seed=1, noise=1)) < finished.test.high
+    assert (finished.test.scored, finished.members[0].rows) == ("recipe before its refit", 4000)
+
+
+def test_a_panel_gives_the_same_error_sorted_as_shuffled(runner, tmp_path):
+    random = np.random.default_rng(0)
+    level = random.normal(0, 3, 200)
+
+    def panel(days):
+        store = np.tile(np.arange(200), days)
+        y = level[store] + random.normal(size=len(store))
+        return pd.DataFrame({"store": [f"s{it}" for it in store], "x": random.normal(size=len(y)), "y": y})
+
+    rows, fresh, errors = panel(20), panel(20), []
+    for ordered in (rows, rows.sample(frac=1, random_state=0)):
+        runner.output = tmp_path / str(len(errors))
+        runner.run(ordered, trials=4)
+        errors.append(rmse(runner.model, fresh))
+    assert max(errors) < 1.12
+    assert errors[0] == pytest.approx(errors[1], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("y", "bounds"),
+    [
+        (np.linspace(3, 900, 99), (0, None)),
+        (-np.linspace(3, 900, 99), (None, 0)),
+        (np.linspace(-3, 900, 99), (None, None)),
+        (np.linspace(0.01, 0.97, 99), (0, 1)),
+        (np.linspace(-2, 8, 99).clip(1, 5), (1, 5)),
+    ],
+    ids=["prices", "debts", "profits", "proportions", "ratings"],
+)
+def test_a_targets_plain_bounds(y, bounds):
+    assert target_bounds(y) == bounds
+
+
+def test_no_claim_is_predicted_to_be_negative(runner):
+    runner.run(values(800).assign(y=lambda table: table.y.clip(0)), model={"family": "linear"}, trials=0)
+    assert runner.model.predict(values(500, seed=1)).min() == 0
+
+
+def test_a_model_that_breaks_its_monotone_constraint_is_never_published(runner, monkeypatch):
+    def fails(*_):
+        raise RunError("the prediction falls as 'x0' rises")
+
+    monkeypatch.setattr("ngauto.session.publish.verify_monotone", fails)
+    with pytest.raises(RunError, match="falls"):
+        runner.run(values(400), model={"monotone": {"x0": 1}}, trials=0)
+    assert not (runner.output / "model.json").exists()
+
+
+def test_model_families_limits_what_is_delivered(runner):
+    finished = runner.run(classes(400), model={"families": ["kernel", "linear"]}, trials=8).history.finished
+    assert {member.recipe.family for member in finished.members} <= {"kernel", "linear"}
