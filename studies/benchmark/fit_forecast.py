@@ -19,7 +19,7 @@ from ngauto.session.run import run_to_the_end
 MAX_ROWS = 12_000
 SEEDS = 2
 FLOOR = 0.03  # added to both gains before their ratio is taken: two runs on one table differ by nearly this much
-SEARCH = {"remedies": {"only": ["architecture", "blend"]}, "run": {"max_trials": 6, "budget": "30s"}}
+SEARCH = {"remedies": {"only": ["architecture", "blend"]}, "run": {"max_trials": 6, "budget": "20s"}}
 
 
 def cases(task):
@@ -65,9 +65,11 @@ def main():
     parser.add_argument("--cases", type=Path, help="where to save each case")
     args = parser.parse_args()
     tasks = [task for task in tasks_in(args.tasks) if not task.shifted]
-    table = pd.DataFrame([case for found in on_each_core(cases, tasks) for case in found])
-    if args.cases:
-        table.to_csv(args.cases, index=False)
+    table = pd.DataFrame()
+    for found in on_each_core(cases, tasks):
+        table = pd.concat([table, pd.DataFrame(found)])
+        if args.cases:
+            table.to_csv(args.cases, index=False)
     for columns in (["averaging", "doubling"], ["averaging", "doubling", "train_gap"], ["train_gap"]):
         fit(table, columns)
 
