@@ -209,6 +209,7 @@ class Finished(Event):
     errors: ErrorAnalysis | None
     importance: dict[str, float]  # for the heaviest member: each column's share of the loss that shuffling adds
     row_seconds: float | None = None  # to predict one row; measured under goal.max_latency
+    distilled: bool = False  # one small model that imitates the members is delivered in their place
     advice: tuple[str, ...]
 
 

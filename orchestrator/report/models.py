@@ -130,6 +130,8 @@ def handover(finished: Finished) -> list[str]:
         if finished.test and finished.test.classes:
             positive = finished.test.classes[-1]
             lines.append(f"On test, precision is {percent(positive.precision)} and recall {percent(positive.recall)}.")
+    if finished.distilled:
+        lines.append("To meet goal.max_latency, it is delivered as one small model that was distilled from this.")
     if finished.row_seconds:
         lines.append(f"Predicting one row takes {1000 * finished.row_seconds:.2g} ms.")
     if finished.monotone_verified:

@@ -40,7 +40,7 @@ class FinalModel:
         return self.scored.seconds + self.on_all_rows.seconds
 
     def is_refitted(self, part: Part) -> bool:
-        return part.files[0].startswith("final-")
+        return all(name.startswith("final-") for name in part.files)
 
     def tested(self) -> Model:
         """Waits for the fits without the test rows. A member whose fit came too late keeps its fold models."""
@@ -52,15 +52,17 @@ class FinalModel:
         manifest = self._if_sound(folds.but(parts=tuple(map(self.scored.fitted, folds.parts))), folds)
         with predicting(state.setup):
             model = self._within_latency(Model.of(manifest, self.folder))
-            if model.manifest.student and model.manifest.monotone:
+            if model.attachments.student and model.manifest.monotone:
                 verify_monotone(model, state.dataset.sample, model.manifest.monotone)
             return model
 
     def delivered(self, tested: Model) -> Manifest:
         """Waits for the fits on all rows, and puts each in the place of its twin."""
         manifest = tested.stored_in(self.folder)
-        if manifest.student is None:  # a distilled model is delivered as it was scored
-            self.on_all_rows.collect(self.folder, self.ending.seconds_for_last_fits)
+        if manifest.student:  # a distilled model is delivered as it was scored
+            self.state.pool.abandon()
+            return manifest
+        self.on_all_rows.collect(self.folder, self.ending.seconds_for_last_fits)
         self.state.pool.abandon()
         parts = tuple(map(self._on_all_rows, manifest.parts))
         return manifest if parts == manifest.parts else self._if_sound(manifest.but(parts=parts), manifest)

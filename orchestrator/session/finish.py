@@ -89,6 +89,7 @@ def finish(state: RunState, stop: Stop) -> Finished:
         errors=errors,
         importance=importance,
         row_seconds=latency,
+        distilled=manifest.student is not None,
         advice=(),
     )
     return finished.but(advice=next_steps(state, finished, files_differ=bool(rung and rung.files_differ)))

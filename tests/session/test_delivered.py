@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from support import classes, values
 
+from ngauto.delivery import latency
 from ngauto.errors import RunError
 from ngauto.session.shape import target_bounds
 
@@ -72,3 +73,12 @@ def test_a_model_that_breaks_its_monotone_constraint_is_never_published(runner, 
 def test_model_families_limits_what_is_delivered(runner):
     finished = runner.run(classes(400), model={"families": ["kernel", "linear"]}, trials=8).history.finished
     assert {member.recipe.family for member in finished.members} <= {"kernel", "linear"}
+
+
+def test_a_distilled_model_is_the_one_that_is_scored_and_the_user_is_told(runner, monkeypatch):
+    monkeypatch.setattr(latency, "row_seconds", lambda model, _: 1e-4 if model.attachments.student else 1.0)
+    rows, options = values(300, seed=1), {"goal": {"max_latency": "1ms"}, "run": {"budget": "30s"}}
+    finished = runner.run(values(300), data={"test": rows}, trials=0, **options).history.finished
+    assert finished.distilled
+    assert finished.test.value == pytest.approx(rmse(runner.model, rows))
+    assert "distilled" in (runner.output / "report.html").read_text()
