@@ -19,7 +19,7 @@ from ngauto.pretrained import hub
 from ngauto.pretrained.hardware import flops_per_second
 from ngauto.pretrained.settings import FINE_TUNED, Embedding
 from ngauto.pretrained.step import VectorColumns
-from ngauto.pretrained.vectors import columns_of, open_network
+from ngauto.pretrained.vectors import ENCODING_LOCK, columns_of, open_network
 from ngauto.utils.arrays import Array, Scores
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class FineTunedModel(Predictor, Storable, kind="fine_tuned"):
 
     def scores(self, rows: Rows) -> Scores:
         embedding, blocks = Embedding(**self.embedding), []
-        with self._network.mixed_precision(enabled=rows.cache is not None):
+        with ENCODING_LOCK, self._network.mixed_precision(enabled=rows.cache is not None):
             for cells in self._cells(rows):
                 distinct, which = np.unique(cells, return_inverse=True)
                 vectors = np.zeros((len(distinct), self.weights.shape[1] // len(self.columns)))

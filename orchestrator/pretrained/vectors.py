@@ -1,5 +1,6 @@
 """Turns cells into vectors, encoding only those that are not cached."""
 
+import threading
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -21,6 +22,9 @@ CELLS_AT_ONCE = 2048  # encoded before they are added to the cache
 NETWORKS_FOR_PREDICTION = 6  # kept loaded, which is more than a blend is likely to use
 EMPTY = 0  # the key of an empty cell, whose vector is all zeros
 
+# A blend's members predict on threads, and must share one encoding. Nor may two threads use one tokenizer.
+ENCODING_LOCK = threading.Lock()
+
 
 def columns_of(rows: Rows, reads: Reads) -> Mapping[str, Array]:
     return rows.texts if reads == "text" else rows.images
@@ -41,11 +45,12 @@ def vectors_of(cells: Array, embedding: Embedding, width: int, cache_folder: str
     """
     keys, first_cell, which = np.unique(keys_of(cells, embedding.reads), return_index=True, return_inverse=True)
     cache, vectors = VectorCache(cache_folder, embedding), np.zeros((len(keys), width), dtype=np.float32)
-    missing = np.flatnonzero(~cache.find(keys, into=vectors) & (keys != EMPTY))
-    for start in range(0, len(missing), CELLS_AT_ONCE):
-        some = missing[start : start + CELLS_AT_ONCE]
-        network = training_network(embedding) if cache_folder else prediction_network(embedding)
-        vectors[some] = cache.add(keys[some], network.encode(cells[first_cell[some]], embedding))
+    with ENCODING_LOCK:
+        missing = np.flatnonzero(~cache.find(keys, into=vectors) & (keys != EMPTY))
+        for start in range(0, len(missing), CELLS_AT_ONCE):
+            some = missing[start : start + CELLS_AT_ONCE]
+            network = training_network(embedding) if cache_folder else prediction_network(embedding)
+            vectors[some] = cache.add(keys[some], network.encode(cells[first_cell[some]], embedding))
     by_cell: Array = vectors[which]
     return by_cell
 

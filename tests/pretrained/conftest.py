@@ -1,3 +1,4 @@
+import time
 import zlib
 
 import numpy as np
@@ -64,6 +65,7 @@ class StandInNetwork:
 
     def encode(self, cells, embedding):
         self.encoded += list(cells)
+        time.sleep(0.005)  # lets another thread in
         keys, width = vectors.keys_of(cells, embedding.reads), hub.describe(embedding.encoder).width
         salt = zlib.crc32(repr(embedding).encode())
         return np.array([np.random.default_rng([key, salt]).normal(0, width**-0.5, width) for key in keys])

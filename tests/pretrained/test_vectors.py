@@ -1,6 +1,7 @@
 """The step, the cache and the planning of the one-off encoding, with a stand-in for the network."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -79,8 +80,8 @@ def test_a_damaged_cache_file_is_made_again(network, make_rows):
 def test_the_members_of_a_blend_share_the_vectors_of_new_rows(network, make_rows):
     members = [fitted(TEXT, make_rows(NOTES[:count]))[0] for count in (10, 20)]
     network.encoded.clear()
-    for member in members:
-        member(make_rows(["never seen"], cached=False))
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda member: member(make_rows(["never seen"], cached=False)), members))
     assert network.encoded == ["never seen"]
 
 
