@@ -57,6 +57,13 @@ class Dataset:
     def rows_from(self, origin: int) -> Index:
         return np.flatnonzero(self.origin == origin)
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        """For showing: what each column that the model reads is learnt as."""
+        inputs, patterns = set(self.layout.inputs), self.layout.patterns
+        kinds: dict[str, str] = {it.name: it.kind for it in self.schema.columns if it.name in inputs}
+        return kinds | {name: "tag list" if it.kind == "tags" else "number" for name, it in patterns.items()}
+
     def cells(self, rows: Index) -> pd.DataFrame:
         """These rows as the user gave them: their identifiers, texts, image paths, group and time.
 

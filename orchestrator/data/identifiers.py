@@ -64,7 +64,7 @@ def _numbers_rows(cells: pd.Series) -> bool:
 
 def _is_code(cells: pd.Series, pattern: Pattern) -> bool:
     """555-0143 and 1001A have the shape of amounts, but no unit or a number that counts the rows."""
-    if pattern.kind != "amounts":
+    if pattern.kind != "amounts" or (NAMED_AS_TIME.search(str(cells.name)) and not NAMED_AS_ID.search(str(cells.name))):
         return False
     if NAMED_AS_ID.search(str(cells.name)) or not has_worded_unit(pattern.parts):
         return True
@@ -76,8 +76,13 @@ def _without_pasted_rows(frame: pd.DataFrame, y: Array) -> pd.DataFrame:
     """Looks past whole rows that were pasted in again, identifier and all."""
     if frame.shape[1] < MIN_COLUMNS_TO_TELL_COPIES:
         return frame
-    repeated = pd.Series(with_labels(fingerprints(frame.iloc[:, :COLUMNS_COMPARED]), y)).duplicated()
-    return frame[~frame.duplicated()] if PASTED_SHARE[0] < repeated.mean() < PASTED_SHARE[1] else frame
+
+    def share_repeated(columns: int) -> float:
+        return float(pd.Series(with_labels(fingerprints(frame.iloc[:, :columns]), y)).duplicated().mean())
+
+    if share_repeated(MIN_COLUMNS_TO_TELL_COPIES) <= PASTED_SHARE[0]:  # a quick look settles most tables
+        return frame
+    return frame[~frame.duplicated()] if PASTED_SHARE[0] < share_repeated(COLUMNS_COMPARED) < PASTED_SHARE[1] else frame
 
 
 def could_identify(cells: pd.Series) -> bool:

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from ngauto.data.rows import random_rows
 from ngauto.io.parse_numbers import NUMERALS
@@ -28,16 +29,30 @@ MIN_SHARE_RECURRING = 0.8  # of all tags written, that another cell has too
 TAG_SEPARATORS = "|;,/+"
 
 CURRENCY = r"[$€£¥₹]|(?:rs|kr|usd|eur|gbp|chf|inr|jpy|cny|cad|aud|brl|sek|nok|dkk|pln|r\$|us\$)\.?"
-LEAD = re.compile(rf"[<>≤≥~=\s]*({CURRENCY})?\s*([-+−]?)(?=\d)")
+PERIOD = r"fy|year|month|week|day|q(?=[1-4]\D+\d)"  # as in FY2024, week 12 and Q1 2024
+LEAD = re.compile(rf"[<>≤≥~=\s]*({CURRENCY}|{PERIOD})?\s*([-+−]?)(?=\d)")
 AMOUNT = re.compile(r"(\d+(?:[.,]\d+)*)(\D*(?:(?<=m)[23]$)?)")  # m2 and cm3 are units
 CLOCK = re.compile(r"(\d{1,3})(?::([0-5]\d))?(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?")
 QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,'"]+)""")
+
+# Units that measure one quantity, each with its size. Amounts in several of them become one number.
+CONVERTIBLE: tuple[dict[str, float], ...] = (
+    {"": 1, "k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9},
+    {"": 1, "lakh": 1e5, "lac": 1e5, "crore": 1e7, "cr": 1e7},
+    {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "oz": 28.3495, "lb": 453.592},
+    {"mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "in": 0.0254, '"': 0.0254, "ft": 0.3048, "'": 0.3048, "mi": 1609.34},
+    {"ml": 1e-3, "cl": 1e-2, "l": 1},
+    {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40},
+    {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
+    | {"d": 86_400, "day": 86_400, "week": 604_800, "month": 2_629_800, "year": 31_557_600},
+)
 
 
 class Pattern(Frozen):
     kind: Literal["amounts", "clock", "tags"]
     parts: tuple[str, ...]  # the names of the columns made: units, "hours" or "minutes", or tags
     mark: str = ""  # the decimal mark of amounts, or what separates tags
+    factors: dict[str, float] = Field(default_factory=dict)  # from other units to the only one in `parts`
 
     def parse(self, cell: str) -> list[float] | None:
         """A value for each part, or None if the cell does not follow the pattern."""
@@ -48,6 +63,8 @@ class Pattern(Frozen):
             value = _clock(cell, in_minutes=self.parts == ("minutes",))
             return None if value is None else [value]
         amounts = _amounts(cell, "," if self.mark == "," else ".")
+        if amounts and amounts.keys() <= self.factors.keys():
+            return [sum(value * self.factors[unit] for unit, value in amounts.items())]
         if list(amounts) == [""] and len(self.parts) == 1:  # a bare number has the column's only unit
             return [amounts[""]]
         if not amounts or not amounts.keys() <= set(self.parts):
@@ -104,12 +121,22 @@ def _find_amounts(sample: list[str], decimal: Mark | None) -> Pattern | None:
     amounts = [_amounts(cell, mark) for cell in sample]
     counts = Counter(unit for found in amounts for unit in found)
     units = sorted(unit for unit, count in counts.items() if count >= max(MIN_UNIT_SHARE * len(sample), 2))
-    if len(units) == 2 and "" in units and max(map(len, amounts)) == 1 and len(units[1]) > 1:
-        units.remove("")  # some cells leave the unit out. A single letter may be a factor, as in 950 and 1.2k
+    if len(units) == 2 and "" in units and max(map(len, amounts)) == 1 and not _is_factor(units[1]):
+        units.remove("")  # some cells leave the unit out
     has_leading_zeros = sum(bool(re.match(r"0\d", cell)) for cell in sample) > (1 - MIN_FITTING) * len(sample)
     if not any(units) or len(units) > MAX_UNITS or (has_leading_zeros and not has_worded_unit(units)):
         return None
-    return _fits(Pattern(kind="amounts", parts=tuple(units), mark=mark), sample)
+    sizes = next((sizes for sizes in CONVERTIBLE if len(units) > 1 and set(units) <= set(sizes)), None)
+    if sizes is None:
+        return _fits(Pattern(kind="amounts", parts=tuple(units), mark=mark), sample)
+    usual = max(filter(None, units), key=lambda unit: counts[unit])
+    factors = {unit: size / sizes[usual] for unit, size in sizes.items()}
+    return _fits(Pattern(kind="amounts", parts=(usual,), mark=mark, factors=factors), sample)
+
+
+def _is_factor(unit: str) -> bool:
+    """As the k of 1.2k is, beside 950."""
+    return any("" in sizes and unit in sizes for sizes in CONVERTIBLE)
 
 
 def has_worded_unit(units: tuple[str, ...] | list[str]) -> bool:

@@ -21,6 +21,7 @@ from ngauto.data.user_table import given_columns, user_frame
 from ngauto.errors import InputError
 from ngauto.io.cells import from_pandas, to_pandas
 from ngauto.io.frames import side_by_side, stack_frames
+from ngauto.io.readers import files_under
 from ngauto.io.tables import read_like
 from ngauto.utils import usercode
 from ngauto.utils.arrays import Array, Index
@@ -104,8 +105,8 @@ def _stamp(source: Any) -> Any:
     """Changes whenever the source is worth reading again."""
     if not isinstance(source, Path) or not source.exists():
         return None
-    status = source.stat()
-    return source, status.st_mtime_ns, status.st_size, _may_be_growing(source)
+    statuses = [file.stat() for file in (files_under(source) if source.is_dir() else [source])]
+    return source, _may_be_growing(source), *((status.st_mtime_ns, status.st_size) for status in statuses)
 
 
 def _may_be_growing(source: Any) -> bool:
@@ -113,8 +114,11 @@ def _may_be_growing(source: Any) -> bool:
 
 
 def reserve_sources(data: DataConfig, base: Path) -> list[Any]:
+    """The files that `data.reserve` matches, or its one folder, loader or DataFrame."""
     if data.reserve is None or not isinstance(data.reserve, str | Path) or usercode.is_reference(data.reserve):
         return [] if data.reserve is None else [data.reserve]
+    if (folder := base / Path(data.reserve).expanduser()).is_dir():
+        return [folder] if files_under(folder) else []
     names = glob.glob(str(Path(data.reserve).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
     return [base / name for name in sorted(names) if (base / name).is_file()]
 

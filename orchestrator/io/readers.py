@@ -20,9 +20,10 @@ from ngauto.io.limits import check_size
 from ngauto.io.parse_numbers import shown_mark
 from ngauto.io.schema import Mark, Reading, Schema
 from ngauto.io.source import Expected, Source
-from ngauto.io.typed import is_parquet, open_frame, open_parquet
+from ngauto.io.typed import open_frame, open_parquet
 from ngauto.utils import usercode
 
+PARQUET = {".parquet", ".pq"}
 SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
@@ -70,11 +71,11 @@ def opened(table: Path | pd.DataFrame, base: Path, key: str, expected: Expected,
 def _open(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Reading) -> Source:
     if not isinstance(table, Path):
         return open_frame(table, key)
-    if is_parquet(table):
-        return open_parquet(table)
-    # Each of these imports a library that the others do not need.
     if table.is_dir():
-        return _open_image_folder(table, expected)
+        return _open_folder(table, expected)
+    if table.suffix.lower() in PARQUET:
+        return open_parquet(table, [table])
+    # Each of these imports a library that the other formats do not need.
     if table.suffix.lower() in SHEETS:
         from ngauto.io.sheets import open_sheet
 
@@ -84,10 +85,24 @@ def _open(table: Path | pd.DataFrame, key: str, expected: Expected, reading: Rea
     return open_delimited(table, expected, reading)
 
 
-def _open_image_folder(folder: Path, expected: Expected) -> Source:
-    """A row for each image, whose target is the name of its subfolder."""
+def files_under(folder: Path) -> list[Path]:
+    """In order, and without hidden files and those such as Spark's _SUCCESS."""
+    visible = (
+        it for it in folder.rglob("*") if not any(p.startswith((".", "_")) for p in it.relative_to(folder).parts)
+    )
+    return sorted(file for file in visible if file.is_file())
+
+
+def _open_folder(folder: Path, expected: Expected) -> Source:
+    """The parts of a Parquet table; or else a row for each image, whose target is the name of its subfolder."""
     from ngauto.io import images
 
+    files = files_under(folder)
+    suffixes = {file.suffix.lower() for file in files}
+    if suffixes and not suffixes & set(images.SUFFIXES):
+        if not suffixes & PARQUET:
+            raise InputError(f"{folder} is a folder, but not of Parquet files or of images. Name one file in it.")
+        return open_parquet(folder, [file for file in files if file.suffix.lower() in PARQUET])
     target = expected.target if expected.target in expected.names else None
     frame = images.read_folder(folder, target)
     if target and target not in frame:

@@ -67,8 +67,8 @@ def choose_features(source: Source, data: DataConfig, target: str, *, with_index
                 f"{source.label}: {what} left out ({listed(names)}). To use one, list it in data.types."
             )
     left_out = {target, *ignored, *unnamed, *index}
-    if data.folds not in (data.group, data.weight):
-        left_out.add(roles.get("data.folds", target))
+    if isinstance(data.folds, str) and data.folds not in (data.group, data.weight):
+        left_out.add(data.folds)
     features = [name for name in source.names if name not in left_out]
     refuse_repeats(source, [target, *features])
     if not features:

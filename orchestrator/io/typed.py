@@ -13,7 +13,6 @@ from ngauto.io.header import TOP_ROWS, clean_name, clean_names
 from ngauto.io.source import Columns, Source
 
 BATCH_CELLS = 2**22  # 32 MB of numbers
-PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def batch_rows(columns: int) -> int:
@@ -54,16 +53,16 @@ def open_frame(given: pd.DataFrame, label: str) -> Source:
     )
 
 
-def is_parquet(path: Path) -> bool:
-    files = [path, *path.rglob("*")] if path.is_dir() else [path]
-    return any(file.suffix.lower() in PARQUET_SUFFIXES for file in files)
-
-
-def open_parquet(path: Path) -> Source:
-    """A folder's subfolders such as year=2024 give their rows a column."""
+def open_parquet(path: Path, files: Sequence[Path]) -> Source:
+    """`path` is the one file, or the folder of `files`, whose subfolders such as year=2024 give their rows a column."""
     import pyarrow.dataset
 
-    dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+    dataset = pyarrow.dataset.dataset(
+        [str(file) for file in files],
+        format="parquet",
+        partitioning="hive" if path.is_dir() else None,
+        partition_base_dir=str(path),
+    )
     from_pandas = dataset.schema.pandas_metadata or {}
     index = [name for name in from_pandas.get("index_columns", ()) if isinstance(name, str)]
     fields = [field for field in dataset.schema if not field.name.startswith("__index_level_")]
@@ -93,14 +92,24 @@ def open_parquet(path: Path) -> Source:
 
 
 def _parquet_batches(dataset: Any, names: list[str]) -> Iterator[pa.Table]:
-    """Reads in order and not ahead, so that memory stays flat. Small files are joined into one batch."""
-    size, waiting, rows = batch_rows(len(names)), [dataset.schema.empty_table().select(names)], 0
-    for batch in dataset.to_batches(columns=names, batch_size=size, batch_readahead=0, fragment_readahead=0):
-        if rows + len(batch) > size:
-            yield pa.concat_tables(waiting)
-            waiting, rows = [], 0
-        waiting.append(pa.table(batch))
-        rows += len(batch)
+    """File by file, since a dataset's own scanner reads ahead without bound. Small files are joined into one batch."""
+    from pyarrow import parquet
+    from pyarrow.dataset import get_partition_keys
+
+    empty, size = dataset.schema.empty_table().select(names), batch_rows(len(names))
+    waiting, rows = [empty], 0
+    for part in dataset.get_fragments():
+        from_path = get_partition_keys(part.partition_expression)
+        with parquet.ParquetFile(part.path, pre_buffer=False) as file:
+            stored = list(set(names).intersection(file.schema_arrow.names))
+            for batch in file.iter_batches(size, columns=stored):
+                if rows + len(batch) > size:
+                    yield pa.concat_tables(waiting)
+                    waiting, rows = [], 0
+                columns = {name: pa.repeat(from_path.get(name), len(batch)) for name in set(names) - set(stored)}
+                columns |= dict(zip(batch.schema.names, batch.columns, strict=True))
+                waiting.append(pa.table(columns).select(names).cast(empty.schema))
+                rows += len(batch)
     yield pa.concat_tables(waiting)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from ngauto.data import encoder
+from ngauto.data import encoder, plain_rows
 from ngauto.data.dataset import narrowed
 from ngauto.data.rows import random_rows
 from ngauto.data.usable import Wants
@@ -45,7 +45,10 @@ def test_a_sample_of_a_periodic_table_meets_every_phase():
         ([f"{it} m2" for it in AMOUNT], {"m2": AMOUNT}),
         ([f"{it - 1} year{'s' * int(it > 2)}" for it in WHOLE], {"year": WHOLE - 1}),
         ([f"{a}Nm@ {b}00rpm" for a, b in zip(AMOUNT, WHOLE, strict=True)], {"nm": AMOUNT, "rpm": WHOLE * 100}),
-        ([f"{it}h 30m" if it % 2 else f"{it}h" for it in WHOLE], {"h": WHOLE, "m": np.where(WHOLE % 2, 30, np.nan)}),
+        ([f"{it}h 30m" if it % 2 else f"{it}h" for it in WHOLE], {"h": WHOLE + WHOLE % 2 / 2}),
+        ([f"{it} kg" if it > 5 else f"{it}000 g" for it in WHOLE], {"kg": WHOLE}),
+        ([f"{it}.5k" if it > 5 else f"{it}500" for it in WHOLE], {"k": WHOLE + 0.5}),
+        ([f"FY{1900 + row}" for row in range(ROWS)], {"fy": 1900 + np.arange(ROWS)}),
         ([f"{it:02}:30" for it in WHOLE], {"hours": WHOLE + 0.5}),
         ([time(it, 15).strftime("%I:%M %p") for it in WHOLE], {"hours": WHOLE + 0.25}),
         ([time(it, 0, 36) for it in WHOLE], {"hours": WHOLE + 0.01}),
@@ -162,14 +165,15 @@ MIXED = pd.DataFrame(
         {"town": "Ulm", "zip": "N/A", "at": datetime(9999, 12, 31)},
     ],
 )
-def test_one_row_is_encoded_like_a_table_without_the_reader(load, encoder_of, monkeypatch, changes):
+def test_plain_rows_are_encoded_alike_without_the_reader(load, encoder_of, monkeypatch, changes):
     rows, record = encoder_of(load(MIXED)), MIXED.iloc[0].to_dict() | changes
-    (expected,) = rows.batches([record] * (encoder.FEW_ROWS + 1))
+    many = [record] * (plain_rows.FEW_ROWS + 1)
+    (expected,) = rows.batches(many)
     monkeypatch.delattr(encoder, "stream_tables")
-    for source in (record, pd.DataFrame([record])):
+    for source in (record, pd.DataFrame([record]), pd.DataFrame(many)):
         (found,) = rows.batches(source)
-        np.testing.assert_array_equal(found.rows.x, expected.rows.x[:1])
-        assert (found.rows.words != expected.rows.words[0]).nnz == 0
+        np.testing.assert_array_equal(found.rows.x, expected.rows.x[: len(found.rows)])
+        assert (found.rows.words[0] != expected.rows.words[0]).nnz == 0
         assert {name: list(it) for name, it in found.unseen.items()} == {
             name: list(it) for name, it in expected.unseen.items()
         }
