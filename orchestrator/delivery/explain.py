@@ -7,14 +7,14 @@ so a row's explanation does not depend on the batch that it comes in.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ngauto.data.layout import Layout
 from ngauto.data.rows import CHUNK_CELLS, Rows, stack_rows
-from ngauto.delivery.recombine import recombined
+from ngauto.delivery.recombine import feature_sources, recombined
 from ngauto.delivery.stored_rows import StoredRows
 from ngauto.features.storable import Storable
 from ngauto.metrics.scores import MIN_PROBABILITY, log_probabilities
@@ -23,7 +23,7 @@ from ngauto.utils.arrays import Array, Index, Scores
 Predict = Callable[[Rows], Scores]
 
 PREDICTIONS_PER_ROW = 200  # the cost to aim for; a wide table needs more
-BACKGROUND_ROWS = (2, 8)
+BACKGROUND_ROWS = (4, 8)  # with fewer, strong interactions are shared out badly
 MAX_CHUNK_ROWS = 50_000  # of recombined rows, for one call of the model
 MIN_CENTRING_ROWS = 32
 MAX_CENTRING_PREDICTIONS = 40_000
@@ -106,9 +106,17 @@ def _along_walks(
     values[:, :, 0], values[:, :, -1] = at_start, _additive(predict(rows))[:, None]
     if columns > 1:
         taken_over = steps[:, None, :] < np.arange(1, columns)[:, None]
-        own = np.arange(len(rows))[:, None, None, None]
-        started_from = len(rows) + np.arange(walks)[:, None, None] % len(background)
-        donors = np.where(taken_over, own, started_from).reshape(-1, columns)
-        between = _additive(predict(recombined(stack_rows([rows, background]), layout, donors)))
+        started_from = np.arange(walks) % len(background)
+        between = _additive(predict(_part_way(layout, rows, background.take(started_from), taken_over)))
         values[:, :, 1:-1] = between.reshape(len(rows), walks, columns - 1, -1)
     return values
+
+
+def _part_way(layout: Layout, rows: Rows, starts: Rows, taken_over: Array) -> Rows:
+    """A row for each row, walk and step: its own cells in the columns that are taken over, else the walk's start's."""
+    if rows.frame is None and not rows.texts and not rows.images:  # only `x` is mixed, which needs no look-ups
+        x = np.where(taken_over[:, :, feature_sources(layout)], rows.x[:, None, None], starts.x[:, None])
+        return replace(rows, x=x.reshape(-1, rows.x.shape[1]))
+    own, start = np.arange(len(rows))[:, None, None, None], len(rows) + np.arange(len(starts))[:, None, None]
+    donors = np.where(taken_over, own, start).reshape(-1, taken_over.shape[2])
+    return recombined(stack_rows([rows, starts]), layout, donors)

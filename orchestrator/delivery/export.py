@@ -44,9 +44,7 @@ def export_folder(source: Path, output: Path) -> FolderExport:
     needs = [f"the encoder {it['name']}, at revision {it['revision']}" for it in manifest.encoders]
     if pickled:
         python = manifest.versions["python"].rpartition(".")[0]
-        needs.append(
-            f"Python {python} and the versions of your libraries that trained it, since it is pickled"
-        )
+        needs.append(f"Python {python} and the versions of your libraries that trained it, since it is pickled")
     size = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
     return FolderExport(output, size, tuple(needs))
 

@@ -15,8 +15,7 @@ from ngauto.utils.arrays import Index
 def recombined(rows: Rows, layout: Layout, donors: Index) -> Rows:
     """Row i of the result takes the user's column j, in the order of `layout.inputs`, from row `donors[i, j]`."""
     place = {name: position for position, name in enumerate(layout.inputs)}
-    by_feature = donors[:, [place[name] for name in layout.sources]]
-    changes: dict[str, Any] = {"x": np.take_along_axis(rows.x, by_feature, axis=0)}
+    changes: dict[str, Any] = {"x": np.take_along_axis(rows.x, donors[:, feature_sources(layout)], axis=0)}
     for field in ("words", "characters"):
         if (counts := getattr(rows, field)) is not None:
             changes[field] = _recombined_counts(counts, [donors[:, place[name]] for name in layout.texts])
@@ -27,6 +26,12 @@ def recombined(rows: Rows, layout: Layout, donors: Index) -> Rows:
         taken = (rows.frame.iloc[:, at].array.take(donors[:, place[name]]) for at, name in enumerate(layout.as_read))
         changes["frame"] = pd.DataFrame(dict(enumerate(taken))).set_axis(rows.frame.columns, axis=1)
     return replace(rows, **changes)
+
+
+def feature_sources(layout: Layout) -> list[int]:
+    """For each column of `Rows.x`, the position in `layout.inputs` of the column that it comes from."""
+    place = {name: position for position, name in enumerate(layout.inputs)}
+    return [place[name] for name in layout.sources]
 
 
 def _recombined_counts(counts: Any, donors: list[Index]) -> Any:

@@ -24,7 +24,7 @@ import ngauto
 TRIALS = 14
 LEVELS = (0.8, 0.9, 0.95)
 BATCH_SIZES = (20, 200, 2000)
-BATCHES = 100
+BATCHES = 200
 
 
 def trained(runs, task, suffix="", **goal):
@@ -122,7 +122,9 @@ def speed(runs):
     """A linear model, so that the times are those of the features and not of the model."""
     folder, found = runs / "linear", {}
     run = {"max_trials": 1, "workers": 1, "output": folder}
-    ngauto.run({"data": {"train": made_up(20_000), "target": "y"}, "model": {"family": "linear"}, "run": run})
+    ngauto.run(
+        {"data": {"train": made_up(20_000), "target": "y"}, "model": {"family": "linear"}, "run": run}, verbose=False
+    )
     model = ngauto.load(folder)
     calls = {
         "predict": model.predict,
@@ -134,7 +136,8 @@ def speed(runs):
     for count, repeats in ((1, 51), (10_000, 3), (1_000_000, 1)):
         rows = made_up(count)
         found[f"{count:,} rows, ms"] = {
-            name: 1000 * median_seconds(lambda call=call, rows=rows: call(rows), repeats) for name, call in calls.items()
+            name: 1000 * median_seconds(lambda call=call, rows=rows: call(rows), repeats)
+            for name, call in calls.items()
         }
     return pd.DataFrame(found)
 
