@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize, scale
 
 from ngauto.data.rows import Rows
@@ -15,6 +15,7 @@ from ngauto.pretrained.vectors import EMPTY, columns_of, keys_of, vectors_of
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array
 
+MAX_CHARACTERS = 1000  # of a text, which show its subject
 WORD_COMPONENTS = 50  # enough to tell the topics of a few hundred texts apart
 
 
@@ -43,7 +44,10 @@ def _plain_blocks(rows: Rows) -> Iterator[Array]:
     if rows.images:
         yield scale(np.nan_to_num(rows.x[:, rows.image_summaries]).astype(np.float64))
     if rows.texts:
-        used = rows.words[:, np.union1d(rows.words.indices, [0])]
+        # The models' own counts keep stop words, which would group texts by how they begin and not by their subject.
+        texts = [" ".join(cells)[:MAX_CHARACTERS] for cells in zip(*rows.texts.values(), strict=True)]
+        counts = HashingVectorizer(stop_words="english", alternate_sign=False, norm=None).transform(texts)
+        used = counts[:, np.union1d(counts.indices, [0])]  # never empty
         weighted = TfidfTransformer(sublinear_tf=True).fit_transform(used)
         if min(weighted.shape) <= WORD_COMPONENTS:
             yield weighted.toarray()

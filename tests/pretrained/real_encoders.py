@@ -1,23 +1,23 @@
 """Tests with torch and real encoders. pytest collects this file only when it is named, as .ci/pretrained does."""
 
-import os
+import runpy
 import socket
-import subprocess
-import sys
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import transformers
+from support import ROOT, accepted
 
+import ngauto
 from ngauto.data.rows import Sample
 from ngauto.errors import InputError
 from ngauto.features.problem import Fitting, Problem
 from ngauto.metrics.objective import Objective
 from ngauto.pretrained import hub
 from ngauto.pretrained.cache import forget_vectors
-from ngauto.pretrained.catalogue import ENGLISH, MULTILINGUAL
+from ngauto.pretrained.catalogue import ENGLISH, MULTILINGUAL, PHOTOS
 from ngauto.pretrained.fine_tuning import FineTuned
 from ngauto.pretrained.settings import Embedding
 from ngauto.pretrained.vectors import vectors_of
@@ -28,7 +28,9 @@ TEXTS = ["My card was stolen.", "Somebody took my bank card!", "The soup was too
 
 def encode(encoder, cells, size=256, cache=None):
     forget_vectors()
-    return vectors_of(np.array(cells, dtype=object), Embedding(encoder.pinned, encoder.reads, size), encoder.width, cache)
+    return vectors_of(
+        np.array(cells, dtype=object), Embedding(encoder.pinned, encoder.reads, size), encoder.width, cache
+    )
 
 
 def saved(config, folder):
@@ -110,3 +112,52 @@ def test_fine_tuning_learns_what_the_frozen_encoder_cannot(classes, tmp_path, ma
         return np.mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(100), test.y])
 
     assert loss(fitting) < loss(replace(fitting, deadline=0)) / 2
+
+
+def reviews():
+    """No word of praise or blame is in two rows, so word counts cannot tell them apart."""
+    praise = """wonderful superb excellent delightful fantastic great lovely perfect amazing brilliant marvellous
+        outstanding splendid fabulous enjoyable pleasant awesome magnificent beautiful impressive charming good nice
+        terrific exquisite glorious admirable stellar phenomenal exceptional"""
+    blame = """awful terrible horrible dreadful disgusting bad poor atrocious abysmal lousy miserable appalling nasty
+        disappointing pathetic unpleasant horrid worthless rotten vile dismal horrendous unacceptable useless
+        inferior shoddy revolting mediocre unbearable disastrous"""
+    labelled = [(word, y) for y, words in (("good", praise), ("bad", blame)) for word in words.split()]
+    return pd.DataFrame([{"review": f"I have to say that the evening was {word}.", "y": y} for word, y in labelled])
+
+
+def test_a_run_on_text_encodes_and_fine_tunes_and_its_export_names_the_encoder(runner):
+    options = {"model": {"encoders": [ENGLISH[0].name]}, "data": {"types": {"review": "text"}}}
+    audit = runner.only("transfer", reviews(), trials=7, **options)
+    assert accepted(audit)[0][1] == "transfer"
+    assert [it.status for it in audit.history.trials.values() if it.recipe.family == "fine_tuned"][:1] == ["done"]
+    assert ENGLISH[0].revision in runner.command("export", "run", "-o", "model").stdout
+    unseen = pd.DataFrame({"review": [f"I have to say that the evening was {it}." for it in ("incredible", "crappy")]})
+    assert list(ngauto.load(runner.folder / "model").predict(unseen)) == ["good", "bad"]
+
+
+def test_a_folder_of_photos_goes_through_init_run_and_predict(runner, pictures):
+    example, random = runpy.run_path(str(ROOT / "studies/photos/data.py")), np.random.default_rng(0)
+    for number, part in enumerate(["gear", "spring"] * 23):
+        name = f"parts/{part}/{number}.jpg" if number < 40 else f"new/{number}.webp"
+        pictures.save(example["photo"](part, True, random), name)
+    runner.command("init", "parts", "--target", "part")
+    with (runner.folder / "config.toml").open("a") as config:
+        config.write(f'max_trials = 3\nworkers = 1\n[model]\nencoders = ["{PHOTOS[0].name}"]\n')
+    runner.command("run", "config.toml")
+    (folder,) = runner.folder.glob("runs/*")
+    assert sum(len(np.load(path)) for path in folder.glob("vectors/*/*.npy")) == 40
+    runner.command("predict", folder, "new", "-o", "out.csv")
+    assert list(pd.read_csv(runner.folder / "out.csv").prediction) == ["gear", "spring"] * 3
+
+
+def test_with_no_network_and_no_cached_encoder_the_run_goes_on_and_says_so(runner, monkeypatch):
+    runner.write_config(reviews(), data={"types": {"review": "text"}}, run={"max_trials": 2, "workers": 1})
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{not_listening.getsockname()[1]}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("HF_HUB_CACHE", str(runner.folder / "empty"))
+        done = runner.command("run", "config.toml")
+    assert "cannot be reached. The run goes on without the transfer remedy" in done.stdout + done.stderr
