@@ -6,10 +6,12 @@ import pickle
 import signal
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
+from types import FrameType
 from typing import BinaryIO
 
 import psutil
@@ -61,7 +63,10 @@ def main(threads: int) -> None:
 def _interruptible() -> Iterator[None]:
     """Only a task may be interrupted: half a message would spoil the pipe."""
 
-    def cancel(*_: object) -> None:
+    def cancel(_: int, frame: FrameType | None) -> None:
+        # Half an import would fail every later fit. The coordinator interrupts again, and in the end kills.
+        if any("importlib._bootstrap" in it.f_code.co_filename for it, _ in traceback.walk_stack(frame)):
+            return
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         raise Cancelled
 

@@ -3,7 +3,7 @@
 from ngauto.data.split import Fold
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import NO_ROWS
-from ngauto.workers.pool import Failure, Limits, Pool
+from ngauto.workers.pool import Limits, Pool
 from ngauto.workers.tasks import FitResult, FitTask
 
 FIRST_ROWS = 32
@@ -25,11 +25,12 @@ def time_first_fits(pool: Pool, start: Recipe, fold: Fold, limits: Limits, budge
     while size <= rows / 2 and not _enough(timings, budget):
         timeout = min(max((TIMEOUT_SHARE if timings else FIRST_TIMEOUT_SHARE) * budget, MIN_TIMEOUT), limits.seconds)
         task = FitTask(start.changed({"rows.share": size / rows}), fold, NO_ROWS, NO_ROWS, keep_model=False)
-        result: FitResult | Failure = pool.submit(task, Limits(timeout, limits.memory)).result()
-        if isinstance(result, FitResult):
-            timings.append((size, result.fit_seconds))
-            on_gpu |= result.used_gpu
-        elif result.timed_out:
+        copies = max(pool.size, 1) if size == FIRST_ROWS else 1  # so that all the workers load their libraries at once
+        outcomes = [it.result() for it in [pool.submit(task, Limits(timeout, limits.memory)) for _ in range(copies)]]
+        if results := [outcome for outcome in outcomes if isinstance(outcome, FitResult)]:
+            timings.append((size, min(result.fit_seconds for result in results)))
+            on_gpu |= results[0].used_gpu
+        elif outcomes[0].timed_out:
             timings.append((size, timeout))
             break
         size *= GROWTH  # after any other failure too: many estimators cannot be fitted on so few rows

@@ -70,6 +70,23 @@ def test_a_cancelled_task_costs_its_worker_only_if_it_will_not_stop(warm, call, 
     assert is_gone(worker) != heeds_interrupts
 
 
+def test_a_task_is_not_cancelled_halfway_through_an_import(warm, call, tmp_path):
+    marker = tmp_path / "pid"
+    (tmp_path / "slow_to_load.py").write_text(
+        f"import os, time\nprint(os.getpid(), file=open({str(marker)!r}, 'w'), flush=True)\ntime.sleep(0.5)"
+    )
+
+    def load(job):
+        sys.path.append(str(tmp_path))
+        __import__("slow_to_load")
+        time.sleep(600)
+
+    warm.submit(call(load), AMPLE)
+    written_pid(marker)
+    warm.abandon(patience=30)
+    assert warm.submit(call(lambda job: "slow_to_load" in sys.modules), AMPLE).result()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("hoards", [False, True])
 def test_no_worker_maps_a_released_job(warm, call, job_file, hoards):

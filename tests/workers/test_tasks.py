@@ -73,6 +73,8 @@ def test_imports_do_not_count_as_the_cost_of_a_fit(tmp_path, monkeypatch):
 class TimedPool:
     """Its fits take the time that a function of their rows and their number gives."""
 
+    size = 1
+
     def __init__(self, seconds):
         self.seconds, self.spent, self.fits = seconds, 0, 0
 
