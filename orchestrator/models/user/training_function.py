@@ -28,6 +28,10 @@ SUM_TOLERANCE = 1e-2  # half-precision probabilities add up to 1 no better
 
 
 class TrainingFunction(UserModel):
+    """The function is given `dev`, `report`, `sample_weight` and a seed only if it names them."""
+
+    nonlinear = True  # most are neural networks
+
     def __init__(self, function: Callable[..., Any], model: ModelConfig) -> None:
         name = getattr(function, "__name__", type(function).__name__)
         parameters = _parameters_after_x_and_y(function, name)
