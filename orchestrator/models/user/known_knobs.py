@@ -132,7 +132,7 @@ def argument_knobs(arguments: Settings) -> dict[str, Knob]:
     for names, knob in ARGUMENTS.items():
         for name in names:
             own = arguments.get(name)
-            if type(own) is int or (type(own) is float and not knob.whole):
+            if type(own) is int or (type(own) is float and not knob.is_integer):
                 low, high = knob.bounds
                 knobs[name] = knob.but(low=min(low, own or low), high=max(high, own))
     return knobs
