@@ -1,7 +1,7 @@
 """A fitted LightGBM model, stored in LightGBM's own text format."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import lightgbm
@@ -17,12 +17,13 @@ from ngauto.features.text import Words, beside
 from ngauto.knobs import Settings
 from ngauto.models.base import Fitting, Predictor, Problem
 from ngauto.models.bitwise_trees import BitwiseTrees
-from ngauto.utils.arrays import Array, Index, Scores
+from ngauto.utils.arrays import Array, Scores
 
 MAX_WORDS = 500
 MAX_LEVELS = 100  # of a category that trees split on by level: with more they overfit at once
 # Bin edges come from a sample of about this many non-zero cells, since finding them sorts each column.
 CELLS_FOR_BINS, MIN_ROWS_FOR_BINS, MAX_ROWS_FOR_BINS = 1_500_000, 1500, 50_000
+MAX_CELLS_FOR_BINS = 6_000_000  # up to here, a table with rare values is used whole
 MAX_LOG_ODDS_STEP = 4.0  # of one leaf, whose hessian is near 0 once its rows are all predicted with confidence
 FEW_ROWS = 500  # on fewer, a single row may have a bin of its own
 # Training stops after this many rounds without a gain, divided by the learning rate, within the bounds.
@@ -101,20 +102,17 @@ class Booster(Predictor, Storable, kind="lightgbm"):
 
 def _dataset(x: Any, rows: Rows, options: dict[str, Any]) -> lightgbm.Dataset:
     """LightGBM drops a column that is constant in its sample for bins, so rows with rare values join that sample."""
-    categories = np.flatnonzero(rows.levels).tolist()
-    sampled = _sample_for_bins(rows)
-    chosen = sampled if len(sampled) == len(rows) else with_rare_rows(rows, sampled)
-    options["bin_construct_sample_cnt"] = len(chosen)
-    reference = None
-    if len(sampled) < len(chosen) < len(rows):
-        reference = lightgbm.Dataset(x[chosen], categorical_feature=categories, params=options)
-    return lightgbm.Dataset(x, reference=reference, categorical_feature=categories, params=options)
-
-
-def _sample_for_bins(rows: Rows) -> Index:
-    """Zeros cost nothing there, so a table of flags or counts can afford more rows."""
-    some = rows.x[random_rows(len(rows), 200)]
-    return random_rows(len(rows), rows_for_bins(np.count_nonzero(some) / len(some)))
+    dataset = partial(lightgbm.Dataset, categorical_feature=np.flatnonzero(rows.levels).tolist(), params=options)
+    cells_per_row = np.count_nonzero(rows.x[random_rows(len(rows), FEW_ROWS)], axis=1).mean()
+    sampled = random_rows(len(rows), rows_for_bins(cells_per_row))
+    needed = sampled if len(sampled) == len(rows) else with_rare_rows(rows, sampled)
+    has_rare_values = len(needed) > len(sampled)
+    if has_rare_values and cells_per_row * len(rows) > MAX_CELLS_FOR_BINS:
+        options["bin_construct_sample_cnt"] = len(needed)
+        return dataset(x, reference=dataset(x[needed]))
+    # All rows are better where they are affordable: with a reference, LightGBM does not bundle sparse columns.
+    options["bin_construct_sample_cnt"] = len(rows) if has_rare_values else len(sampled)
+    return dataset(x)
 
 
 def _options(params: Settings, fitting: Fitting, rows: int, columns: int) -> dict[str, Any]:

@@ -129,7 +129,9 @@ def rare_flags(request):
     return sample_of(x, is_rare[:, :10].any(axis=1).astype(int))
 
 
-def test_boosting_learns_flags_too_rare_for_its_sample_for_bins(rare_flags, monkeypatch):
+@pytest.mark.parametrize("affordable_cells", [0, np.inf], ids=["large", "small"])
+def test_boosting_learns_flags_too_rare_for_its_sample_for_bins(rare_flags, affordable_cells, monkeypatch):
+    monkeypatch.setattr("ngauto.models.booster.MAX_CELLS_FOR_BINS", affordable_cells)
     monkeypatch.setattr("ngauto.models.booster.CELLS_FOR_BINS", 1)
     model = fit("lightgbm", rare_flags, {"min_leaf_rows": 5, "column_share": 1.0, "rounds": 5, "leaves": 12})
     assert roc_auc_score(rare_flags.y, model.scores(rare_flags.rows)) > 0.999

@@ -66,7 +66,7 @@ def test_it_resumes_with_its_trials_and_its_champion(name, tmp_path, runner, mon
     log, config = folder / "run" / "audit.jsonl", tomllib.loads((folder / "config.toml").read_text())
     earlier = log.read_text()
     runner.output = folder / "run"
-    runner.run(None, trials=config["run"].pop("max_trials") + 1, remedies={"only": ["lambda"]}, **config)
+    runner.run(None, trials=config["run"].pop("max_trials") + 1, **config | {"remedies": {"only": ["lambda"]}})
 
     def recipes_tried(text):
         events = map(json.loads, text.splitlines())
