@@ -57,7 +57,7 @@ def column_labels(layout: Layout) -> list[ColumnLabel]:
 
 
 def words_of(text: str) -> set[str]:
-    return set(WORD.findall(text[:LETTERS_READ].lower())) - ENGLISH_STOP_WORDS
+    return set(WORD.findall(text[:LETTERS_READ].lower())).difference(ENGLISH_STOP_WORDS)
 
 
 def word_counts(texts: Iterable[str]) -> Counter[str]:

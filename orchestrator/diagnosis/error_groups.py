@@ -24,9 +24,10 @@ MIN_WORD_SHARE = 0.3  # by which a word is in more of a group's texts than of al
 
 def worst_rows(dev: DevPredictions) -> Index:
     """The positions of the misclassified rows, or of a regression's largest misses, by falling loss."""
-    by_loss = np.argsort(-dev.losses * dev.truth.weight, kind="stable")
+    by_loss: Index = np.argsort(-dev.losses * dev.truth.weight, kind="stable")
     if dev.classes:
-        return by_loss[dev.chosen[by_loss] != dev.truth.y[by_loss]][:MAX_ROWS_GROUPED]
+        by_loss = by_loss[dev.chosen[by_loss] != dev.truth.y[by_loss]]
+        return by_loss[:MAX_ROWS_GROUPED]
     return by_loss[: min(round(WORST_SHARE * len(by_loss)), MAX_ROWS_GROUPED)]
 
 
@@ -45,7 +46,7 @@ def error_groups(
         ErrorGroup(
             rows=len(members),
             most_gain=dev.gain_if_perfect(worst[members]),
-            words=_typical_words([texts[member] for member in members], usual) if texts else (),
+            words=_typical_words([texts[member] for member in members.tolist()], usual) if texts else (),
             mistake=_commonest_mistake(dev, worst[members]),
             examples=tuple(dev.example(position) for position in worst[members[:MAX_EXAMPLES]]),
         )

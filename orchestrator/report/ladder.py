@@ -91,8 +91,9 @@ def rung_lines(diagnosis: Diagnosis, metric: str) -> list[str]:
         beside = ""
         if name in applicable_gaps(diagnosis):
             gap, marker = diagnosis.gaps[name], ">" if name == diagnosis.focus else " "
-            size = " ".join(filter(None, _size(gap, write))) or gap.note
-            beside = f"{marker} {name:<12}{gap.verdict:<8} {size}, threshold {write(gap.threshold)}{unit}"
+            value, interval = _size(gap, write)
+            size = f"{value}{unit} {interval}".strip() if value else gap.note
+            beside = f"{marker} {name:<12}{gap.verdict:<8} {size}, threshold {write(gap.threshold)}"
         if score is not None or beside:
             lines.append(_line(rung, number(score, metric), beside))
     return lines

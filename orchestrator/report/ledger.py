@@ -102,10 +102,12 @@ class _Ledger:
             yield f"Gaps are measured from an estimated reference level, {level}: {ESTIMATE_MEANS}."
         elif reference:
             yield f"Gaps are measured from the human level, {number(reference.value, metric)}."
+        else:
+            yield "This run has no reference level, so its bias and variance are upper bounds."
 
     def _table(self) -> list[Block]:
         rows = [self._gap_row("Gap at the start", self.first), *map(self._line_row, self.lines)]
-        if len(self.lines) > 1:
+        if len(self.lines) > 1 or (self.test and self.lines and not self.test.gains):
             rows.append(self._total_row())
         if self.lines:
             rows.append(self._gap_row("Gap at the end" if self.audit.history.finished else "Gap now", self.last))

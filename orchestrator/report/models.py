@@ -52,6 +52,10 @@ def leaderboard(audit: Audit) -> list[Section]:
         return []
     headings = ("Family", f"Best dev {metric}", "Its train score", "Time for a fit", "Trials", "Share of the model")
     intro = "The best single model of each family, compared on the same dev rows."
+    tried_in_rounds = {recipe.family for past in history.rounds for recipe in history.tried_in(past)}
+    fitted = {trial.recipe.family for trial in history.trials.values()}
+    if yardsticks := sorted(fitted - tried_in_rounds - {recipe.family for recipe in history.start.champion.recipes}):
+        intro += f" Fitted only to estimate the reference level: {', '.join(yardsticks)}."
     return section("Leaderboard", intro, table(headings, _leaderboard_rows(audit), "numbers"))
 
 
@@ -102,7 +106,7 @@ def recipe(audit: Audit) -> list[Section]:
     for line in paste_lines(audit.facts, finished) if finished else ():
         notes += [Text(line.text), Text(line.aside, "code")]
     title = "The model" if finished else "The model so far"
-    return section(title, "", [Text(f"It is {describe_model(audit)}."), *blocks, *notes])
+    return section(title, "", [*blocks, *notes])
 
 
 def _trained_on(member: Delivered) -> str:

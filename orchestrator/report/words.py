@@ -1,6 +1,7 @@
 """Numbers and names in words, alike for the terminal and the page."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -77,7 +78,10 @@ def listed(names: Sequence[str], limit: int) -> str:
 
 
 def sentence(clause: str) -> str:
-    return clause[:1].upper() + clause[1:].removesuffix(".") + "."
+    """A name such as dev_overfit or run.budget keeps its small letter."""
+    clause = clause.removesuffix(".")
+    is_a_name = re.match(r"\w+[_.]\w", clause)
+    return f"{clause if is_a_name else clause[:1].upper() + clause[1:]}."
 
 
 def shortened(text: str, limit: int) -> str:

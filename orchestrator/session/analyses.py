@@ -21,7 +21,7 @@ from ngauto.metrics.estimate import Truth
 from ngauto.pretrained.likeness import likeness_vectors
 from ngauto.recipe import Recipe
 from ngauto.report.words import shortened
-from ngauto.utils.arrays import Index, Scores
+from ngauto.utils.arrays import NO_ROWS, Index, Scores
 
 LONGEST_TEXT = 300  # kept of a row's text
 MAX_IDENTIFIERS = 3
@@ -51,7 +51,7 @@ def dev_errors(
     """
     order = _by_content(dataset, dev.rows)
     rows, truth, scores = dev.rows[order], dev.truth.take(order), dev.scores[order]
-    details = cache(lambda position: _details(dataset, rows[position], reserve_sources))
+    details = cache(lambda position: _details(dataset, int(rows[position]), reserve_sources))
     predictions = DevPredictions(truth, scores, metric, threshold, dataset.target.classes, details)
     columns = [
         None if column < dataset.layout.pixels or label.is_photo else label
@@ -91,7 +91,7 @@ def _sampled(dataset: Dataset, rows: Index) -> Rows:
 
 
 def _groups(table: Rows, rows: Index, dev: DevPredictions, recipes: Sequence[Recipe]) -> tuple[ErrorGroup, ...]:
-    worst = worst_rows(dev) if table.texts or table.images else ()
+    worst = worst_rows(dev) if table.texts or table.images else NO_ROWS
     if not len(worst) or (vectors := likeness_vectors(table.take(rows[worst]), recipes)) is None:
         return ()
     usual = _texts(table, rows[random_rows(len(rows), USUAL_TEXTS)])
