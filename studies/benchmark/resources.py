@@ -75,7 +75,7 @@ def memory(folder, budget):
         with suppress(FileNotFoundError):
             looks.append((*look, sum(path.stat().st_size for path in (folder / "run").rglob("*"))))
     table = pd.DataFrame(looks[:-1], columns=["seconds", "all", "coordinator", "disk"]).set_index("seconds") / 1e6
-    print(table.groupby(pd.threshold(table.index, 5, precision=0)).agg(["median", "max"]).round().to_string())
+    print(table.groupby(pd.cut(table.index, 5, precision=0)).agg(["median", "max"]).round().to_string())
     result = ngauto.audit(folder / "run")
     print(result, len(result.record.history.trials), "trials,", len(result.record.history.rounds), "rounds")
 
@@ -98,7 +98,7 @@ def kills(folder, count):
     first, second = (ngauto.audit(run).record.history for run in runs)
     logged = [(run / "audit.jsonl").read_text().count('"event":"trial"') for run in runs]
     same = np.array_equal(*(ngauto.load(run).predict(folder / "rows.parquet") for run in runs))
-    print(f"{count} kills, {len(second.sessions)} sittings; {logged[1]} trials logged against {logged[0]} unbroken")
+    print(f"{count} kills, {len(second.sessions)} sessions; {logged[1]} trials logged against {logged[0]} unbroken")
     print(
         f"same rounds: {[past.tried for past in first.rounds] == [past.tried for past in second.rounds]}; "
         f"same predictions: {same}"
