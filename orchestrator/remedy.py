@@ -37,6 +37,7 @@ ROUND_SHARE = 0.1  # of the time that the search looks ahead
 # How far a study's first trials turn a knob, as shares of its range: a step, a leap, and a step the other way, since
 # the gap's direction is only a guess. The leap is also long enough to show that a knob changes nothing.
 STEP, LEAP, STEP_BACK = 0.2, 0.5, -0.15
+WIDE_GAP = 5  # thresholds: an untuned model with such a gap leaves no doubt of the direction, and is far from its best
 
 
 @dataclass(frozen=True)
@@ -203,8 +204,11 @@ class Situation:
         return {name: knob.turned(self.subject.get(name), by) for name, knob in knobs.items()}
 
     def steps_along(self, knobs: Mapping[str, Knob], direction: int) -> list[Settings]:
-        """First trials for these knobs: together, and then singly. All but one go in the given direction."""
-        together = [self.turned(knobs, direction * by) for by in (STEP, LEAP, STEP_BACK)]
+        """First trials for these knobs, in the given direction: together, and then singly."""
+        gap = self.diagnosis.gaps[self.gap]
+        is_wide = self.named and gap.verdict == "open" and gap.excess > WIDE_GAP
+        turns = (LEAP, STEP) if is_wide else (STEP, LEAP, STEP_BACK)
+        together = [self.turned(knobs, direction * by) for by in turns]
         return [*together, *(self.turned({name: knob}, direction * LEAP) for name, knob in knobs.items())]
 
     def search(

@@ -11,8 +11,8 @@ CARRIED_OVER = (*RESHAPING, "adapt.way", "adapt.weight", "augment.resemble", "fe
 MANY_LEVELS = 100  # of a category, past which its mean target says more than its commonest levels do
 WIDE, ROWS_PER_COLUMN, PCA_VARIANCE = 1500, 3, 0.95  # where PCA speeds a dense family up at little cost
 MIN_ROW_SHARE = 0.5  # a family that time allows fewer of the rows is unlikely to win, and waits
-# An encoder spreads its meaning over all columns, which these weigh one at a time. They are also slow on so many.
-POOR_ON_VECTORS = ("lightgbm", "extra_trees", "gaussian_process")
+# An encoder spreads its meaning over all columns, and trees split on one at a time. They are also slow on so many.
+POOR_ON_VECTORS = ("lightgbm", "extra_trees")
 POOLED = {"adapt.way": "flagged", "adapt.weight": 4}
 
 # The first round tries each family's best start, and gets more time and most of the promise for that.

@@ -111,7 +111,6 @@ def _as_coordinator() -> Iterator[None]:
 
 def open_session(state: RunState) -> None:
     setup, dataset, folder = state.setup, state.dataset, state.folder
-    used = set(dataset.layout.inputs)
     could_transfer = any(remedy.name == "transfer" for remedy in setup.remedies)
     opened = Opened(
         when=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
@@ -123,7 +122,7 @@ def open_session(state: RunState) -> None:
         classes=dataset.target.classes,
         metric=setup.metric.name,
         higher_is_better=setup.metric.perfect is not None,
-        columns={column.name: column.kind for column in dataset.schema.columns if column.name in used},
+        columns=dataset.kinds,
         notes=(*dataset.notes, *setup.parts.notes, *filter(None, [state.encoding.note if could_transfer else None])),
         leaky_columns=setup.leaky_columns(),
         model_name=setup.named.title if isinstance(setup.named, UserModel) else None,

@@ -64,8 +64,8 @@ def _starting_model(state: RunState, planned: Planned) -> Champion:
         return champion
     causes = []
     for recipe in (start, *_fallbacks(state, start)):
-        halves = _for_idle_workers(state, recipe)
-        cv.run([recipe, *halves], 0, deadline, discard=halves)
+        beside = _for_idle_workers(state, recipe)
+        cv.run([recipe, *beside], 0, deadline, discard=() if state.uses_baselines else beside)
         if cv.oof.has(recipe):
             return Champion.of(recipe)
         if (trial := cv.oof.find(recipe)) is None:
@@ -98,11 +98,13 @@ def _fallbacks(state: RunState, start: Recipe) -> list[Recipe]:
 
 
 def _for_idle_workers(state: RunState, start: Recipe) -> Sequence[Recipe]:
-    """Where a trial has fewer folds than there are workers, the others can begin on the first probe."""
-    costs, idle = state.cv.costs, len(state.cv.split.folds()) < state.workers
-    is_slow = state.clock.budget * state.workers < FEW_FITS / 4 * costs.fit(start)
-    needed = state.setup.human is None and not state.uses_baselines
-    return on_fewer_rows(start, state.history.sizes.train, 1) if idle and needed and not is_slow else []
+    """Where a trial has fewer folds than there are workers, the others can begin on the reference level."""
+    if len(state.cv.split.folds()) >= state.workers:
+        return []
+    if state.uses_baselines:
+        return baselines(state, QUICK_BASELINES, start)
+    is_slow = state.clock.budget * state.workers < FEW_FITS / 4 * state.cv.costs.fit(start)
+    return on_fewer_rows(start, state.history.sizes.train, 1) if state.setup.human is None and not is_slow else []
 
 
 def _shift(state: RunState, champion: Champion, threshold: float) -> Shift | None:

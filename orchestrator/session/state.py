@@ -158,6 +158,8 @@ class RunState:
     def round_budget(self, *, whole: bool = False) -> RoundBudget:
         """Unless `whole`, rounds are sized for the near future, so that a long run gains as early as a short one."""
         history, setup, ending, costs = self.history, self.setup, self.ending, self.cv.costs
+        if setup.named and not history.rounds and history.diagnosis.dominant:
+            ending = replace(ending, refit=False)  # mending the user's model gains more than refitting it as it is
         best_by_family = {trial.recipe.family: trial for trial in reversed(self.leaders())}
         could_blend = ranked(best_by_family.values()) if setup.may_blend else []
         effort = history.rounds[-1].effort if history.rounds else 0

@@ -53,10 +53,11 @@ def test_a_remedy_that_failed_rests_until_the_champion_improves():
 
 
 def test_when_all_rest_the_trials_double_twice_before_a_plateau():
-    history = made_up_history([])
-    for effort in (0, 1, 2):
+    history = made_up_history([("capacity", None)] * 3)
+    failures, history.rounds = history.rounds, []
+    for effort, failure in enumerate(failures):
         assert choose([candidate("capacity")], {}, BIASED, history).chosen.effort == effort
-        history.rounds.append(made_up_history([("capacity", None)]).rounds[0].but(number=effort + 1, effort=effort))
+        history.rounds.append(failure.but(effort=effort))
     assert choose([candidate("capacity")], {}, BIASED, history).outcome == "plateau"
 
 
