@@ -6,7 +6,7 @@ from typing import Any
 
 from ngauto.config import Config
 from ngauto.errors import InputError, did_you_mean
-from ngauto.io.typed import is_parquet
+from ngauto.io.readers import PARQUET
 from ngauto.models import FAMILIES
 from ngauto.models.base import Family, Shape
 from ngauto.models.settings import check_settings
@@ -49,7 +49,9 @@ def named_family(config: Config, *, format_1: bool = False) -> Family | None:
 
 def _is_text_file(source: Any, base: Path) -> bool:
     """Or a spreadsheet: anything that pandas would read with no categorical column."""
-    return isinstance(source, str | PathLike) and not usercode.is_reference(source) and not is_parquet(base / source)
+    if not isinstance(source, str | PathLike) or usercode.is_reference(source):
+        return False
+    return not (base / source).is_dir() and (base / source).suffix.lower() not in PARQUET
 
 
 def with_own_knobs(family: Family, config: Config) -> Family:
