@@ -16,7 +16,7 @@ import pandas as pd
 from ngauto.data.layout import Layout
 from ngauto.data.rows import Rows
 from ngauto.io.categories import spell_category
-from ngauto.io.cells import MISSING, written
+from ngauto.io.cells import MISSING, MISSING_NUMBER, written
 from ngauto.io.limits import MAX_CELL_BYTES
 from ngauto.io.parse_numbers import TRUTH_VALUES
 from ngauto.io.schema import Column, Schema
@@ -116,7 +116,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _number(value: Any, column: Column) -> Any:
-    if _is_missing(value):
+    if _is_missing(value) or (isinstance(value, str) and value in MISSING_NUMBER):
         return None
     if isinstance(value, int | float | np.number | np.bool_):
         return value
