@@ -23,7 +23,8 @@ from ngauto.utils.arrays import Array, Index, Scores
 TIMED_CALLS = (5, 41)  # the fewest and the most
 SECONDS_TO_TIME = 0.03  # for one model, once it has had the fewest calls
 HEADROOM = 0.85  # of the limit: the fit on all rows is a little larger than the one that is timed
-NOT_WORTH_DISTILLING = 0.005  # a student seldom comes closer than this share of the champion's loss
+# A student loses about 1% to its teacher, and about as much again since it is not refitted with the test rows.
+NOT_WORTH_DISTILLING = 0.02  # so a blend within this share of the champion's loss is kept
 MAX_COMPARED_CELLS = 20_000  # of out-of-fold scores, for each member
 MIN_COMPARED_ROWS = 1000
 MIN_WEIGHT = 1e-3  # keeps the weights' sum above zero
