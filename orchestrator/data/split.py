@@ -147,18 +147,12 @@ class Split:
             is_free = ~shared_with(self.dataset, self._extra, pool[is_dev])
             rows = np.concatenate([pool[is_train], self._extra[is_free]])
             order = (np.concatenate([position[is_train], extra_position[is_free]]) - position[is_dev].max()) % 1
-            if self.plan.train_rows_scored is None and len(fitted) > 1:
-                # The following fold's dev rows lead, so that the train and dev rungs score the same rows and pair up.
-                order[np.isin(rows, pool[number == following])] -= 1
+            # The following fold's dev rows lead, so that the train and dev rungs score the same rows and pair up.
+            is_paired = self.plan.train_rows_scored is None and len(fitted) > 1
+            paired = pool[number == following] if is_paired else NO_ROWS
+            order[np.isin(rows, paired)] -= 1
             train, stop = self._set_aside(rows[np.argsort(order, kind="stable")])
-            if self.plan.train_rows_scored is not None:
-                count = min(
-                    self.plan.train_rows_scored // self.plan.folds, is_dev.sum() if self.plan.folds > 1 else len(train)
-                )
-            elif len(fitted) > 1:
-                count = np.isin(train, pool[number == following]).sum() or is_dev.sum()
-            else:
-                count = self._unpaired_train_rows(int(is_dev.sum()))
+            count = np.isin(train, paired).sum() or self._unpaired_train_rows(int(is_dev.sum()), self.plan.folds)
             drawn.append(_Drawn(train, stop, train[:count], pool[is_dev]))
         scored = [part.train_scored for part in drawn] + [part.dev for part in drawn]
         slots = np.split(np.arange(sum(map(len, scored))), np.cumsum([len(rows) for rows in scored])[:-1])
@@ -177,8 +171,10 @@ class Split:
             number = unit * min(folds, len(units)) // len(units)
         return number
 
-    def _unpaired_train_rows(self, held_out: int) -> int:
-        return self.plan.train_rows_scored or max(UNPAIRED_TRAIN_ROWS, held_out)
+    def _unpaired_train_rows(self, dev_rows: int, folds: int = 1) -> int:
+        """How many of one fold's training rows are scored as the train rung."""
+        total = self.plan.train_rows_scored or max(UNPAIRED_TRAIN_ROWS, dev_rows)
+        return total if folds == 1 else min(total // folds, dev_rows)
 
     def _keep_dev(self) -> tuple[Index, Index, Index]:
         """One fit, scored on a dev set that is given: the user's file, or the latest period."""
