@@ -42,7 +42,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             prepare(Path(scratch), count)
             seconds, together, coordinator = np.max(list(watch(Path(scratch), 0.2)), axis=0)
-            assert "transfer" in [it.remedy for it in ngauto.audit(Path(scratch, "run")).rounds]
+            assert "transfer" in [it.remedy for it in ngauto.audit(Path(scratch, "run")).record.history.rounds]
         print(
             f"{count:,} photos: {seconds:.0f} s, {together / 1e6:,.0f} MB, of which coordinator {coordinator / 1e6:.0f}"
         )
