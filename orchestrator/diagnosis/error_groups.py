@@ -60,7 +60,7 @@ def _cluster(vectors: Array) -> Index:
     count = min(max(len(vectors) // ROWS_PER_GROUP, MIN_GROUPS), MAX_GROUPS, len(vectors) // 2)
     if count < 2:
         return np.zeros(len(vectors), dtype=np.int64)
-    numbers: Index = fcluster(linkage(vectors, "complete"), count, "maxclust") - 1
+    numbers: Index = fcluster(linkage(vectors, "average"), count, "maxclust") - 1
     return numbers
 
 

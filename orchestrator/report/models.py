@@ -16,7 +16,9 @@ MANY_MEMBERS = 8  # past this, their table is folded away
 
 
 def model_name(facts: Opened, family: str) -> str:
-    return (facts.model_name or "your model") if family == USERS_FAMILY else family
+    if family != USERS_FAMILY:
+        return family
+    return facts.model_name or "your own"  # a log of format 1 has no name for it
 
 
 def members_of(audit: Audit) -> list[Delivered]:

@@ -72,8 +72,7 @@ def _options(audit: Audit, ahead: Outlook) -> Iterator[_Option]:
         labels = round_up((step.times - 1) * ahead.labelled_rows)
         yield _Option(f"{step.times} times the {rows}", f"about {labels:,} more labels", step.gain)
     for step in ahead.time:
-        in_all = duration(step.times * audit.history.spent)
-        yield _Option(f"{step.times} times the budget", f"{in_all} in all", step.gain)
+        yield _Option(f"{step.times} times the budget", f"this run took {duration(audit.history.spent)}", step.gain)
 
 
 def _worth(expected: Interval, threshold: float) -> Text:

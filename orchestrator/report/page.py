@@ -61,12 +61,6 @@ def write_report(audit: Audit, path: Path, seconds: float = math.inf) -> None:
     replace_file(path, render_report(audit, seconds).encode())
 
 
-def report_seconds(audit: Audit, charts: int | None = None) -> float:
-    """About how long it takes to draw all of the page's charts, or only so many."""
-    count = len(list(_charts(_sections(audit)))) if charts is None else charts
-    return _import_seconds() + count * CHART_SECONDS
-
-
 def warm_up() -> None:
     """Does the work that the first page of a process costs, so that it can be done while workers are busy."""
     from ngauto.report.drawing import svg_of
@@ -87,13 +81,10 @@ def _charts(blocks: Iterable[Block]) -> Iterator[Chart]:
             yield from _charts(block.blocks)
 
 
-def _import_seconds() -> float:
-    return 0.0 if "ngauto.report.drawing" in sys.modules else IMPORT_SECONDS
-
-
 def _draw(charts: Iterable[Chart], deadline: float) -> Iterator[Markup]:
     for chart in charts:
-        if time.monotonic() + _import_seconds() + CHART_SECONDS > deadline:
+        importing = 0.0 if "ngauto.report.drawing" in sys.modules else IMPORT_SECONDS
+        if time.monotonic() + importing + CHART_SECONDS > deadline:
             return
         from ngauto.report.drawing import svg_of
 

@@ -161,7 +161,9 @@ def test_residuals_show_a_model_that_is_too_timid():
 
 def test_the_worst_texts_are_grouped_by_their_subject():
     subjects = ["refund invoice overdue", "password login locked", "parcel courier delayed", *["hello"] * 27]
-    table = pd.DataFrame({"message": sentences(240, subjects, 1), "y": random().integers(0, 2, 240)})
+    table = pd.DataFrame(
+        {"message": sentences(240, [f"{one} {one}" for one in subjects], 1), "y": random().integers(0, 2, 240)}
+    )
     wrong = ~table.message.str.startswith("hello")
     errors = errors_of(table, np.where((table.y == 1) ^ wrong, 2, -2), goal={"metric": "error"}, data={"positive": 1})
     assert {group.words[:3] for group in errors.groups} == {tuple(sorted(one.split())) for one in subjects[:3]}

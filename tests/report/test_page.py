@@ -13,7 +13,7 @@ from report.made_up_runs import REFITTED, audit_of, failed_run, good_run, study,
 
 from ngauto.recipe import Champion, Member, Recipe
 from ngauto.report import curves, drawing, page
-from ngauto.report.page import SECTIONS, render_report, report_seconds, write_report
+from ngauto.report.page import SECTIONS, render_report, write_report
 
 MARKUP = '"><img src=x onerror=alert(1)>{{ 7 }}'
 
@@ -83,7 +83,6 @@ def test_charts_are_drawn_from_the_top_while_the_time_lasts(monkeypatch):
     figures = render_report(audit, seconds=2).split("<figure>")[1:]
     assert ["<svg" in figure for figure in figures] == [True] * 2 + [False] * (len(figures) - 2)
     assert "ngauto report draws it" in words(figures[-1])
-    assert report_seconds(audit) == pytest.approx(len(figures) * report_seconds(audit, charts=1))
 
 
 def test_a_round_whose_model_is_delivered_does_not_read_as_rejected():
@@ -122,6 +121,13 @@ def test_the_users_model_has_its_own_name_its_epochs_and_the_steps_around_it():
         [(1, 0.9), (2, 0.5), (3, 0.3)],
         [(2, 0.6), (3, 0.7)],
     ]
+
+
+def test_a_blend_of_dozens_is_summed_up_by_family():
+    *log, finished = good_run()
+    recipes = [Recipe(family="mlp" if seed % 4 else "linear", settings={"seed": seed}) for seed in range(40)]
+    members = tuple(finished.members[0].but(recipe=recipe, share=1 / 40) for recipe in recipes)
+    assert "a blend of 40 models (75% mlp, 25% linear)" in said([*log, finished.but(members=members)])
 
 
 def test_the_leaderboard_has_the_best_trial_of_each_family():
