@@ -76,7 +76,8 @@ def _boosted_gain(sample: Sample) -> tuple[Array, Array]:
         "verbosity": -1,
     }
     categories = np.flatnonzero(sample.rows.levels).tolist()
-    data = lightgbm.Dataset(x, weight=sample.uneven_weight, categorical_feature=categories)
+    # LightGBM 4.5 trains a second time on a dataset with categories only if that has kept its rows.
+    data = lightgbm.Dataset(x, weight=sample.uneven_weight, categorical_feature=categories, free_raw_data=False)
     gain, residuals = np.full(x.shape[1], 1e-9), []
     for target in targets.T:
         booster = lightgbm.train(params, data.set_label(target), ROUNDS // targets.shape[1], keep_training_booster=True)

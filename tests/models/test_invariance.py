@@ -85,11 +85,13 @@ def test_the_log_of_a_target_with_negative_values_is_not_taken():
 
 @pytest.mark.parametrize("objective", ["squared", "absolute"], ids=["rmsle", "mape"])
 def test_a_relative_objective_fits_small_values_as_closely_as_large_ones(objective):
-    x = np.random.default_rng(0).uniform(1, 7, (600, 1))
-    y = np.exp(x[:, 0] + np.random.default_rng(1).normal(0, 0.5, 600))
+    random = np.random.default_rng(0)
+    x = random.integers(2, 5, (600, 1))
+    y = np.exp(x[:, 0] + random.normal(0, 1.5, 600))
     sample, relative = sample_of(x, y), Objective(kind=objective, relative=True)
     plain, fitted = (fit("lightgbm", sample, objective=it) for it in (Objective(kind=objective), relative))
-    assert relative.losses(y, fitted.scores(sample.rows)).mean() < relative.losses(y, plain.scores(sample.rows)).mean()
+    fitted_loss, plain_loss = (relative.losses(y, model.scores(sample.rows)).mean() for model in (fitted, plain))
+    assert fitted_loss < 0.8 * plain_loss
 
 
 @pytest.mark.parametrize(
