@@ -26,8 +26,8 @@ def worst_rows(dev: DevPredictions) -> Index:
     """The positions of the misclassified rows, or of a regression's largest misses, by falling loss."""
     by_loss: Index = np.argsort(-dev.losses * dev.truth.weight, kind="stable")
     if dev.classes:
-        by_loss = by_loss[dev.chosen[by_loss] != dev.truth.y[by_loss]]
-        return by_loss[:MAX_ROWS_GROUPED]
+        wrong: Index = by_loss[dev.chosen[by_loss] != dev.truth.y[by_loss]]
+        return wrong[:MAX_ROWS_GROUPED]
     return by_loss[: min(round(WORST_SHARE * len(by_loss)), MAX_ROWS_GROUPED)]
 
 
