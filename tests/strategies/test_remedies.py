@@ -61,7 +61,7 @@ def test_train_longer_adds_rounds(runner):
 def test_train_longer_slows_a_booster_that_stopped_after_a_few_steps(runner):
     model = {"family": "lightgbm", "params": {"learning_rate": 0.4, "leaves": 60}}
     audit = runner.only("train_longer", values(1000), goal=RMSE | {"human_level": 0}, model=model, trials=1)
-    first, gentler = audit.history.start_trial, audit.history.trials[audit.history.rounds[0].tried[0]]
+    first, gentler = audit.history.champions[0][1][0], audit.history.trials[audit.history.rounds[0].tried[0]]
     assert first.length < 30
     assert gentler.length > 3 * first.length
 
