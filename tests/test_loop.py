@@ -25,6 +25,10 @@ def test_a_healthy_model_is_left_alone(runner):
     audit = runner.run(classes(3000), **CURVES)
     assert (audit.outcome, audit.history.rounds) == ("closed", [])
     assert ngauto.audit(runner.output).audit.remedy.tolist() == []
+
+
+def test_a_users_model_that_nothing_improves_is_recommended(runner):
+    audit = runner.run(classes(3000), goal=GOAL, model={"estimator": "sklearn.linear_model:LogisticRegression"})
     assert any(step.startswith("Keep yours") for step in audit.history.finished.advice)
 
 

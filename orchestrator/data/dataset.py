@@ -93,7 +93,7 @@ def load_dataset(data: DataConfig, base: Path, wants: Wants) -> Dataset:
     copy_marks = [hashes[:known] for hashes in (prints, *pictures)]
     unit = leaks.join_units(*copy_marks, *([group[:known]] if data.time is None else []))
     if copies := max(int(pd.Series(hashes[hashes > 0]).duplicated().sum()) for hashes in copy_marks):
-        notes.append(f"{copies:,} rows are copies of others. Copies stay on one side of every split.")
+        notes.append(f"Rows that copy another: {copies:,}. Copies stay on one side of every split.")
 
     weight = frame[data.weight].to_numpy() if data.weight else np.ones(len(y))
     hashes = {key: _digest(table, labels) for key, table, labels in zip(read, tables, ys, strict=True)}

@@ -1,7 +1,8 @@
 """What more training rows would gain. With no human level, the reference level is the best loss less that gain.
 
-The forecast adds two measurements that err differently: how far two models disagree when each is fitted on its own
-half of the rows, and what the last doubling of the rows gained. studies/benchmark/fit_forecast.py fits the weights.
+The forecast rests on measurements that err differently: what the last doubling of the rows gained, what averaging two
+models gains when each is fitted on its own half of the rows, and the gap from train to held-out loss.
+studies/benchmark/fit_forecast.py fits the weight and the band on public tables.
 """
 
 import math
@@ -10,13 +11,14 @@ from ngauto.diagnosis.findings import Interval, RowsEffect
 
 REFERENCE_TIMES = 8  # the reference level is the loss at this many times the rows
 
-# The fall in log loss-ratio from 8 times the rows, for each unit of the two measurements.
-AVERAGING_WEIGHT, DOUBLING_WEIGHT = 1.1, 0.9
-BAND = 1.8  # beside sampling noise, the true gain is within this factor of the forecast
+# 8 times the rows lower the log of the loss by WEIGHT times a geometric mean: of what the halves showed, and to this
+# power of the train gap. A product, since a forest's train gap is large even where no more rows would help.
+WEIGHT, TRAIN_GAP_POWER = 0.7, 1 / 3
+BAND = 2.0  # beside sampling noise, the true gain is within this factor of the forecast
 DECAY = 0.75  # each doubling gains this share of the one before
 
 # Where time allows no fit on half the rows, only the gap from train to held-out loss is known. It says far less.
-TRAIN_GAP_WEIGHT, TRAIN_GAP_BAND = 0.4, 4.0
+TRAIN_GAP_WEIGHT, TRAIN_GAP_BAND = 0.35, 4.0
 
 
 def gain_from_rows(effect: RowsEffect, loss: float, times: float, *, bounded: bool) -> Interval:
@@ -41,8 +43,14 @@ def _unbounded_gain(effect: RowsEffect) -> Interval:
     if effect.averaging is None or effect.doubling is None:
         value = TRAIN_GAP_WEIGHT * max(effect.train_gap, 0.0)
         return Interval(value=value, low=value / TRAIN_GAP_BAND, high=value * TRAIN_GAP_BAND)
-    parts = (effect.averaging.times(AVERAGING_WEIGHT), effect.doubling.times(DOUBLING_WEIGHT))
-    value = max(sum(part.value for part in parts), 0.0)
-    noise = math.hypot(*((part.high - part.low) / 2 for part in parts))
+    parts = (effect.averaging, effect.doubling)
+    by_halves = sum(max(part.value, 0.0) for part in parts)
+    value = forecast(by_halves, effect.train_gap)
+    noise = WEIGHT * math.hypot(*((part.high - part.low) / 2 for part in parts))
     below, above = math.hypot(value - value / BAND, noise), math.hypot(value * BAND - value, noise)
     return Interval(value=value, low=max(value - below, 0.0), high=value + above)
+
+
+def forecast(by_halves: float, train_gap: float) -> float:
+    """`by_halves` is the sum of the gains from doubling and from averaging."""
+    return float(WEIGHT * by_halves ** (1 - TRAIN_GAP_POWER) * max(train_gap, by_halves) ** TRAIN_GAP_POWER)

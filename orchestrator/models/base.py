@@ -29,9 +29,9 @@ class Family(ABC):
     calibrated: ClassVar[bool] = True  # false: class scores are on some other scale than log-odds
     length_knob: str | None = None  # the hyperparameter that early stopping chooses, when `stop` is true
     length_growth: ClassVar[float] = 0.0  # the best length grows with the rows to this power
-    overfits_with_length: ClassVar[bool] = True  # false: more of its length knobs, such as trees, only costs time
+    overfits_with_length: bool = True  # false: more of its length knobs, such as trees, only costs time
     varies_by_seed: ClassVar[bool] = False  # so much that a delivered model should average a few fits
-    nonlinear: ClassVar[bool] = False  # so polynomial features are unlikely to help it
+    nonlinear: bool = False  # so polynomial features are unlikely to help it
     helpful_steps: ClassVar[tuple[str, ...]] = ()  # the steps that tend to suit it, which remedies try sooner
     learns_from_one_class: ClassVar[bool] = False
     fixed_columns: ClassVar[str | None] = None  # why a step that changes the columns is of no use to it

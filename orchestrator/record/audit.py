@@ -119,9 +119,9 @@ class Audit:
 
     def _summary_of(self, name: GapName, start: Diagnosis, end: Diagnosis) -> str:
         was, now = start.gaps[name].verdict, end.gaps[name].verdict
-        if by := ", ".join(self._narrowed_by(name)):
+        if by := " and by ".join(self._narrowed_by(name)):
             if now != "closed":
-                return f"{name} was narrowed by {by}, and is now {now}."
+                return f"{name} was narrowed by {by}, and is {'still' if now == was else 'now'} {now}."
             if was == "closed" and name != "dev_overfit":
                 return f"{name} was under its threshold from the start, and was narrowed further by {by}."
             return f"{name} was closed by {by}."

@@ -98,9 +98,11 @@ def _test_shows_overfit(diagnosis: Diagnosis) -> bool:
     return diagnosis.errors.test is not None and gap.verdict == "open" and not gap.note
 
 
-def final_outcome(stop: Stop, diagnosis: Diagnosis, need: Need | None) -> tuple[Outcome, str]:
+def final_outcome(stop: Stop, diagnosis: Diagnosis, need: Need | None, spent_its_trials: bool) -> tuple[Outcome, str]:
     if need and (_test_shows_overfit(diagnosis) or stop.outcome == "plateau"):
         return "needs_data", f"about {need.rows:,} more {need.distribution} rows are needed: {need.why}"
+    if stop.outcome == "out_of_budget" and spent_its_trials:
+        return stop.outcome, "run.max_trials is spent"
     if stop.outcome == "closed" and not diagnosis.closed:
         return "closed", "every gap is under its threshold on dev; the test rows are too few to rule out dev overfit"
     return stop.outcome, stop.reason
@@ -136,13 +138,15 @@ def _cautions(state: RunState, finished: Finished, files_differ: bool) -> Iterat
 
 def _actions(history: History, finished: Finished, config: Config) -> Iterator[str]:
     assert finished.outlook is not None
+    is_users_own = config.model.estimator is not None or config.model.train is not None or bool(config.model.params)
     advice, need, test = finished.outlook.advice, finished.need, finished.test
-    if config.model.named and (history.champion == history.start.champion or (test and test.gain.value <= 0)):
+    if is_users_own and (history.champion == history.start.champion or (test and test.gain.value <= 0)):
         yield "Keep yours: no change did better than your own model on held-out rows."
     if config.model.named and not config.model.replace and finished.diagnosis.gaps["bias"].verdict == "open":
         yield "Set model.replace = true to let other model families compete with yours."
     if need:
-        yield f"Label about {need.rows:,} more {need.distribution} rows and name them in data.reserve: {need.why}."
+        why = "" if need.why == finished.outlook.reason else f": {need.why}"
+        yield f"Label about {need.rows:,} more {need.distribution} rows and name them in data.reserve{why}."
     if advice == "more_time":
         spent_its_trials = config.run.max_trials is not None and history.trials_used >= config.run.max_trials
         limit = "run.max_trials" if spent_its_trials else "run.budget"

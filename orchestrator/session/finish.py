@@ -60,7 +60,7 @@ def finish(state: RunState, stop: Stop) -> Finished:
     members = delivered_members(manifest, [final.is_refitted(part) for part in manifest.parts])
     outlook = outlook_of(state, diagnosis, test, members, cut_short=stop.outcome == "out_of_budget")
     need = data_needed(history, diagnosis, outlook)
-    outcome, reason = final_outcome(stop, diagnosis, need)
+    outcome, reason = final_outcome(stop, diagnosis, need, state.clock.trials_left(history.trials_used) <= 0)
     own = setup.families[manifest.parts[0].recipe.family] if len(manifest.parts) == 1 else None
     own = own if isinstance(own, UserModel) else None
     with predicting(setup):

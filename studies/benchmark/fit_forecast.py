@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from runs import config_for, on_each_core, state_for, tasks_in
-from scipy.optimize import minimize
 
+from ngauto.diagnosis.reference import WEIGHT, forecast
 from ngauto.session.diagnose import rows_effect
 from ngauto.session.run import run_to_the_end
 
@@ -42,21 +42,17 @@ def cases(task):
                 "doubling": effect.doubling.value,
                 "train_gap": effect.train_gap,
             }
-            shares["doubling_noise"] = (effect.doubling.high - effect.doubling.low) / 2
-            shares["averaging_noise"] = (effect.averaging.high - effect.averaging.low) / 2
             case = {"task": task.folder.name, "kind": task.kind, "rows": rows // 8, "probe": probe, "true": true}
             found.append(case | {name: value / effect.loss for name, value in shares.items()})
     return found
 
 
-def fit(table, columns):
-    def misses(weights):
-        forecast = np.maximum(table[columns] @ weights, 0)
-        return np.log((forecast + FLOOR) / (np.maximum(table.true, 0) + FLOOR))
+def fit(name, measure, true):
+    def misses(weight):
+        return np.abs(np.log((FLOOR - np.expm1(-weight * measure)) / (FLOOR - np.expm1(-true.clip(0)))))
 
-    weights = minimize(lambda it: np.abs(misses(it)).mean(), np.ones(len(columns)), method="Nelder-Mead").x
-    band = np.exp(np.quantile(np.abs(misses(weights)), 0.9))
-    print(dict(zip(columns, weights.round(2).tolist(), strict=True)), f"90% are within {band:.2f} times")
+    weight = min(np.arange(0.05, 3, 0.05), key=lambda it: misses(it).mean())
+    print(f"{name} = {weight:.2f}; 85% of the gains are within {np.exp(misses(weight).quantile(0.85)):.1f} times")
 
 
 def main():
@@ -70,8 +66,9 @@ def main():
         table = pd.concat([table, pd.DataFrame(found)])
         if args.cases:
             table.to_csv(args.cases, index=False)
-    for columns in (["averaging", "doubling"], ["averaging", "doubling", "train_gap"], ["train_gap"]):
-        fit(table, columns)
+    by_halves = table.averaging.clip(0) + table.doubling.clip(0)
+    fit("WEIGHT", np.vectorize(forecast)(by_halves, table.train_gap) / WEIGHT, table.true)
+    fit("TRAIN_GAP_WEIGHT", table.train_gap.clip(0), table.true)
 
 
 if __name__ == "__main__":

@@ -61,10 +61,8 @@ class Estimator(UserModel):
         self.degrees = {name: own[name] for name, knob in known.items() if knob.role == "degree"}
         self.takes_weights = has_fit_parameter(final, "sample_weight")
         self.kind = _kind(final)
-        # A built-in family says these of its class, but here they depend on the estimator.
-        vars(self).update(
-            nonlinear=bool(lineage(final) & NONLINEAR), overfits_with_length="BaseForest" not in lineage(final)
-        )
+        self.nonlinear = bool(lineage(final) & NONLINEAR)
+        self.overfits_with_length = "BaseForest" not in lineage(final)
         self.by_position = picks_by_position(built) and not format_1
         self.feed = _feed(built, model.preprocess, format_1)
         self.reads_table = self.feed != "matrix"
