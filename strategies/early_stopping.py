@@ -5,7 +5,6 @@ from ngauto.remedy import Decline, Proposal, Remedy, Situation
 SHORTER = (0.2, 0.4, 0.6)  # shares of the range, for a model that cannot stop on validation rows
 AROUND_THE_STOP, BEFORE_THE_END = (1.2, 0.7, 2.0), (0.5, 0.25)  # times the present length
 GENTLER, ROOM_TO_STOP, MIN_ROUNDS = 0.3, 4, 300  # a slower rate, with so many times the rounds to stop within
-FEW_ROWS, WITH_FEW_ROWS = 2000, 3  # times the prior: the rows set aside to stop on are missed most in a small table
 
 
 class EarlyStopping(Remedy):
@@ -25,10 +24,8 @@ class EarlyStopping(Remedy):
         factors = AROUND_THE_STOP if subject.get("stop") else BEFORE_THE_END
         fixed = [{"stop": False, length_knob: max(round(length * factor), 1)} for factor in factors]
         if subject.get("stop"):
-            promise = situation.prior * (WITH_FEW_ROWS if situation.shape.rows < FEW_ROWS else 1)
-            return situation.compare(
-                "one stopping point for all folds frees the rows set aside to find it", promise, fixed
-            )
+            reason = "one stopping point for all folds frees the rows set aside to find it"
+            return situation.compare(reason, situation.prior, fixed)
         rates = {name: knob for name, knob in lengths.items() if knob.inverse}
         gentler = {"stop": True, length_knob: max(ROOM_TO_STOP * length, MIN_ROUNDS)} | situation.turned(rates, GENTLER)
         reason = "stopping sooner, or where validation loss turns, may curb overfitting"

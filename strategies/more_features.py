@@ -5,6 +5,8 @@ from ngauto.remedy import Decline, Proposal, Remedy, Settings, Situation
 # Shares of the loss. The table of priors is learnt on tables of numbers and categories, so these stand apart.
 EDGES_PROMISE, CHARACTERS_PROMISE = 0.6, 0.15
 WHEN_UNSUITED = 0.25  # of the promise, for a family that such columns seldom help
+# The prior is learnt on fits of about this many rows. More rows bear more columns, and less of their loss is variance.
+PRIOR_ROWS, MAX_TIMES_THE_PRIOR = 1000, 4
 DERIVED, CROSSES, MIN_ROWS_TO_CROSS = (6, 20), 4, 3000
 CLUSTERS, OTHER_CLUSTERS = 12, (5, 30)
 
@@ -27,7 +29,8 @@ class MoreFeatures(Remedy):
         if not (options := _options(situation)):
             return Decline("there is nothing to derive columns from")
         reason = "ratios, crosses, rotations, target means and cluster distances can show what single columns hide"
-        return situation.compare(reason, _for_the_family(situation, "features.derived", situation.prior), options)
+        promise = situation.prior * min(max(shape.rows / PRIOR_ROWS, 1), MAX_TIMES_THE_PRIOR)
+        return situation.compare(reason, _for_the_family(situation, "features.derived", promise), options)
 
 
 def _for_the_family(situation: Situation, step: str, promise: float) -> float:

@@ -6,7 +6,8 @@ MAX_COLUMNS = 40  # past this, the first trial crosses only half as many, those 
 MAX_DEGREE = 4
 NEAR, FAR = 0.1, 0.3  # shares of the degree's range: one degree, and a few
 MORE_LAMBDA = 0.15  # share of its range, that more terms usually call for
-WHEN_NONLINEAR = 0.1  # of the prior: such a model can already bend
+# Times the prior, which is a mean over all kinds of model. Most can already bend, and a line has no other way to.
+WHEN_NONLINEAR, FOR_A_BIASED_LINE = 0.1, 4
 
 
 class PolynomialDegree(Remedy):
@@ -22,6 +23,8 @@ class PolynomialDegree(Remedy):
                 return Decline("there is no numeric column")
             knobs = {"features.degree": span("degree", 1, MAX_DEGREE)}
             promise *= WHEN_NONLINEAR if situation.family.nonlinear else 1
+        if situation.diagnosis.dominant == "bias" and not (situation.family.nonlinear or situation.knobs("capacity")):
+            promise *= FOR_A_BIASED_LINE
         if situation.gap == "variance" and situation.turned(knobs, -NEAR) == situation.turned(knobs, 0):
             return Decline("the degree is at its lowest")
         penalty, direction = situation.knobs("lambda"), situation.direction

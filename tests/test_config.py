@@ -49,7 +49,7 @@ def test_a_bad_key_is_named(sections, words):
         ({"model": {"monotone": {"x9": 1}}}, "model.monotone"),
         ({"remedies": {"only": ["lamda"]}}, "'lambda'"),
         ({"goal": {"metric": "error", "human_level": 5}}, "Write 5% as 0.05"),
-        ({"goal": {"metric": "math:sqrt"}}, "scikit-learn scorer"),
+        ({"goal": {"metric": "math:sqrt"}}, "goal.metric: sqrt fails"),
     ],
 )
 def test_a_bad_name_is_refused_before_any_training(sections, words):

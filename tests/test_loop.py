@@ -72,13 +72,12 @@ def test_a_users_test_file_scores_the_delivered_model(runner):
 
 def test_a_class_that_only_the_test_file_has_counts_as_missed(runner):
     rows = values(400).assign(y=lambda table: pd.qcut(table.y, 3, labels=list("abc")).astype(str))
-    test = values(50, seed=1).assign(y="d")
-    assert (
-        runner.run(
-            rows, data={"test": test}, goal={"metric": "error"}, model=LINEAR, trials=0
-        ).history.finished.test.value
-        == 1
-    )
+    test = rows.head(50).assign(x3=0.5, y=lambda table: table.y.where(table.index >= 20, "d"))
+    score = runner.run(
+        rows, data={"test": test}, goal={"metric": "error"}, model=LINEAR, trials=0
+    ).history.finished.test
+    assert score.value == pytest.approx(runner.error_on(test))
+    assert score.value >= 20 / 50
 
 
 def test_the_gains_add_up_and_each_round_is_a_named_study(runner):
@@ -208,4 +207,5 @@ def test_a_pickled_model_of_other_library_versions_says_so_and_can_be_refitted(r
 def test_stored_models_stay_bounded(runner):
     audit = runner.run(classes(200), model={"estimator": TREE}, trials=60)
     assert len(audit.history.trials) > 30
-    assert len(list((runner.output / "models").iterdir())) <= 5 * (4 + 2) + 2
+    stored = [it for it in audit.history.trials if (runner.output / f"models/{it}-0.npz").exists()]
+    assert 0 < len(stored) <= 4 + 2 + 2  # the best four, the start and the champion, and the two baselines

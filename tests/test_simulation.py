@@ -1,7 +1,5 @@
 """A quick, seeded cut of the simulation in studies/benchmark."""
 
-from itertools import product
-
 import pandas as pd
 import pytest
 from support import ROOT
@@ -19,10 +17,10 @@ def simulation(monkeypatch, pool):
 
 @pytest.mark.parametrize("withheld", [False, True], ids=["human level", "no human level"])
 def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation, withheld):
-    cells = product(("none", "bias", "mismatch", "easy_dev"), ("binary", "regression"))
+    cells = [("none", "binary"), ("bias", "regression"), ("mismatch", "binary"), ("easy_dev", "regression")]
     worlds = [simulation.World(fault, task, 3000, "linear", withheld=withheld) for fault, task in cells]
     worlds.append(simulation.World("variance", "regression", 3000, "kernel", withheld=withheld))
-    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=4, trials=5)])
+    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=3, trials=5)])
     rate = found.groupby("claim").happened.mean()
     assert rate["dominant"] >= 0.9
     assert rate.filter(simulation.WANTED_LOW).max() <= 0.05

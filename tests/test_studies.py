@@ -43,7 +43,7 @@ def table(reference):
 
 @pytest.mark.parametrize(("gap", "trials"), [("bias", 12), ("variance", 3), ("mismatch", 9), ("dev_overfit", 70)])
 def test_each_gap_has_an_example(example, gap, trials):
-    audit = example(gap, trials)
+    audit = example(gap, trials, run={"budget": "60s"})
     assert gap in {past.gap for past in audit.history.rounds if past.effect in ("fixed", "narrowed")}
 
 
@@ -175,7 +175,7 @@ def test_a_night_is_planned_around_twenty_minute_fits(runner):
     planned = history.planned
     assert (planned.plan.folds, planned.one_at_a_time) == (1, True)
     assert planned.fit_seconds == pytest.approx(1200, rel=0.1)
-    assert sum(trial.round == 0 for trial in history.trials.values()) <= 3
+    assert sum(trial.round == 0 for trial in history.trials.values()) <= 5  # the start; halves of it and of the last
     assert {"augmentation", "train_longer"} <= {past.remedy for past in history.rounds if past.accepted}
     assert history.finished.members[0].refitted
     assert 0.75 * 8 * 3600 < pool.now <= 8 * 3600

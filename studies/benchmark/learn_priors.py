@@ -25,7 +25,7 @@ ROWS = (800, 2500)
 STARTS_PER_TASK = 3
 ROUNDS = {"named": 3, "default": 7}  # a named model's first rounds mend it, after which there is little to learn
 SHRINKAGE = 4  # rounds' worth of the remedy's mean over all diagnoses, in its mean under each
-MIN_PRIOR = 0.001  # so that a remedy which never gained here is still tried in the end
+MIN_PRIOR = 0.01  # a few dozen rounds cannot rule out a large gain on one table in twenty
 MAX_GAIN = 0.5  # so that no single run decides a cell
 
 

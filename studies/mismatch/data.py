@@ -11,7 +11,7 @@ def machines(rows, seed, sensor_offset):
     return pd.DataFrame({"heat": heat + sensor_offset, "load": load, "age": age, "fails": fails})
 
 
-def state():
+def lab():
     return machines(6000, 0, sensor_offset=0)
 
 

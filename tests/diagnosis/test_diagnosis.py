@@ -78,7 +78,7 @@ def test_the_estimated_level_lies_near_the_noise_that_no_model_can_remove(runner
 
 def test_on_heavy_tails_train_loss_is_not_above_dev(runner):
     rows = values(20_000).assign(y=lambda table: table.y + np.random.default_rng(1).standard_t(2.1, len(table)))
-    errors = runner.diagnose(rows, model=LINEAR, data={"folds": 5}).diagnosis.errors
+    errors = runner.diagnose(rows, model=LINEAR, data={"folds": 5}, goal={"human_level": 1}).diagnosis.errors
     assert errors.train <= errors.dev * 1.001
 
 

@@ -70,7 +70,7 @@ def test_only_the_users_own_part_of_a_model_is_pickled():
     model = fit(Neighbours(), sample, {"features.keep": 0.5})
     stored = storage.dumps(model)
     assert storage.holds_pickle(stored)
-    assert b"ngauto.features" not in stored
+    assert (stored.count(b'"type": "pickle"'), stored.count(b'"type": "fitted"') > 1) == (1, True)
     np.testing.assert_array_equal(storage.loads(stored).scores(sample.rows), model.scores(sample.rows))
 
 

@@ -41,6 +41,8 @@ def situation_in(state, **changes):
 
 @pytest.mark.parametrize("family", TABLE_FAMILIES)
 def test_each_study_is_explained_repeatable_and_can_be_fitted(runner, family):
+    if family == "catboost":
+        pytest.importorskip("catboost")
     options = {"model": {"family": family}, "goal": {"metric": "f1", "human_level": 1}, "run": {"budget": "40s"}}
     data, studies = {"dev": with_identifiers(shifted(120))}, 0
     with started(runner, with_identifiers(classes(200)), data=data, **options) as state:
