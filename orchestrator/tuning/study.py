@@ -44,14 +44,8 @@ class Search:
         tried: Collection[str],
         seed: int,
     ) -> None:
-        self.study, self.chosen, self.cv, self.budget, self.earlier, self.seed = (
-            study,
-            chosen,
-            cv,
-            budget,
-            earlier,
-            seed,
-        )
+        self.study, self.chosen, self.cv, self.budget = study, chosen, cv, budget
+        self.earlier, self.seed = earlier, seed
         self.space = Space(proposal)
         self.asked = {*tried, *(trial.recipe.key for trial in earlier)}
         self.remembered = [trial for trial in earlier if self.space.holds(trial.recipe)][:MAX_REMEMBERED]
@@ -61,9 +55,11 @@ class Search:
         everything = self.space.everything()
         starts = {it.key: it for it in everything or proposal.starts if it.key not in self.asked}
         self.enumerated = everything is not None
-        self.only_queued = self.enumerated or (proposal.brief and bool(starts))
+        is_a_remainder = len(starts) <= MAX_QUEUED < len(proposal.starts) - len(starts)  # too few for a round
+        self.only_queued = self.enumerated or (proposal.brief and bool(starts) and not is_a_remainder)
         allowed = [it for it in starts.values() if not budget.objection(it, chosen.subject)]
-        self.queue = deque(allowed if self.only_queued else allowed[:MAX_QUEUED])
+        queued = MAX_QUEUED if len(self.remembered) < MAX_QUEUED else 1  # earlier trials show the direction as well
+        self.queue = deque(allowed if self.only_queued else allowed[:queued])
         usual = max(min(TRIALS * 2**chosen.effort, MAX_TRIALS), TRIALS_PER_WORKER * cv.costs.workers)
         self.max_trials = min(len(starts) if self.only_queued else usual, budget.trials_for_a_study)
         self.queue.extendleft(filter(self.space.holds, reversed(cv.runner.interrupted_trials(chosen.number))))
