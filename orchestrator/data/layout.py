@@ -129,7 +129,7 @@ class Layout(Frozen):
                 values[:, logged] = np.arcsinh(values[:, logged])
             if (infinite := np.abs(values) >= LARGEST).any():
                 values = np.where(infinite, values.clip(lowest, highest), values)
-            return values
+            return np.asarray(values)
 
         return encode
 

@@ -143,7 +143,7 @@ def _rows(text: str, separator: str, label: str) -> list[list[str]]:
     # The text may end inside a quoted cell.
     columns, lengths = _split(text, separator, 1, label) or _split(text + '"', separator, 1, label) or ([], np.empty(0))
     rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
-    return [[cell or "" for cell in row[:length]] for row, length in zip(rows, lengths, strict=True)]
+    return [[cell or "" for cell in row[: int(length)]] for row, length in zip(rows, lengths, strict=True)]
 
 
 def _usual_length(rows: Sequence[Sequence[str]]) -> tuple[int, int]:

@@ -55,7 +55,7 @@ def summarise(picture: "Image") -> ImageSummary:
     sharpness = np.abs(np.diff(grey, n=2)).mean() / (np.abs(across).mean() + 1e-6)
     columns = [
         [grey.mean(), grey.std(), saturation, sharpness, plain_border, picture.width / picture.height],
-        np.ravel(square.reduce(SIDE // GRID)) / 255,
+        np.asarray(square.reduce(SIDE // GRID)).ravel() / 255,
         np.sqrt(edges / (edges.sum() + 1e-6)),
     ]
     miniature = square.resize((MINIATURE_SIDE, MINIATURE_SIDE), Resampling.BILINEAR)

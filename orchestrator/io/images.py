@@ -224,11 +224,11 @@ def _version(path: Any) -> Version | None:
 
 @lru_cache(REMEMBERED_FILES)
 def _summary(version: Version) -> ImageSummary | str:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
         return summarise(decode(version[0], SUMMARY_SIDE))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return "is not a JPEG, PNG or WebP image"
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return f"cannot be read ({error})"

@@ -107,5 +107,5 @@ class SummedMetric(Metric):
         total = sums.sum(axis=0, keepdims=True)
         with np.errstate(all="ignore"):
             losses = self.finish(np.concatenate([total, total - sums]))
-        filled = sums.reshape(BLOCKS, -1).any(axis=1)
+        filled = np.asarray(sums.reshape(BLOCKS, -1).any(axis=1))
         return self.with_floors(jackknife(float(losses[0]), losses[1:], filled), truth)

@@ -136,7 +136,7 @@ class Recall(LabelMetric):
         return 1 - hits[:, 1] / true[:, 1]
 
     def one_miss(self, truth: Truth, loss: float) -> float:
-        return 1 / max(np.count_nonzero(truth.y), 1)
+        return 1 / max(int(np.count_nonzero(truth.y)), 1)
 
     def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
         precise = hits[:, 1] >= self.min_precision * predicted[:, 1] - NO_WEIGHT

@@ -104,4 +104,5 @@ class Network(Predictor, Storable, kind="network"):
 def _prior_scores(train: Sample) -> Array:
     """The scores of a model that knows only how common each class is."""
     logged: Array = np.log(np.bincount(train.y, train.weight) + 1e-3)
-    return logged[1:] - logged[0] if len(logged) == 2 else logged - logged.mean()
+    centred: Array = logged[1:] - logged[0] if len(logged) == 2 else logged - logged.mean()
+    return centred

@@ -159,7 +159,7 @@ class Encoding:
     @cached_property
     def _distinct_cells(self) -> dict[str, tuple[Array, Index, Array]]:
         """For each column, the key, a row and the bytes of each distinct cell, from the smallest."""
-        found = {}
+        found: dict[str, tuple[Array, Index, Array]] = {}
         for column, cells in (*self._rows.texts.items(), *self._rows.images.items()):
             is_image = column in self._rows.images
             keys, positions = np.unique(keys_of(cells, "image" if is_image else "text"), return_index=True)

@@ -55,7 +55,7 @@ def source_file(value: Any, base: Path) -> Path | None:
 
 def describe(error: BaseException) -> str:
     """The error and where it was raised, with no traceback. The place is in the user's code, if any was running."""
-    frames = traceback.extract_tb(error.__traceback__)
+    frames = list(traceback.extract_tb(error.__traceback__))
     frames = [frame for frame in frames if _is_users(frame.filename)] or frames
     place = f" (in {frames[-1].name}, line {frames[-1].lineno})" if frames else ""
     # XGBoost adds the time and its own stack, which would keep like failures from being grouped.
