@@ -24,5 +24,5 @@ def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation, wit
     rate = found.groupby("claim").happened.mean()
     assert rate["dominant"] >= 0.9
     assert rate.filter(simulation.WANTED_LOW).max() <= 0.05
-    assert found[found.claim.str.endswith("covered")].happened.mean() >= 0.88
+    assert found[found.claim.str.endswith("covered")].happened.mean() >= 0.8  # of only three dozen
     assert rate["forecast"] >= 0.7

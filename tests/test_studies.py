@@ -176,6 +176,7 @@ def test_a_night_is_planned_around_twenty_minute_fits(runner):
     assert (planned.plan.folds, planned.one_at_a_time) == (1, True)
     assert planned.fit_seconds == pytest.approx(1200, rel=0.1)
     assert sum(trial.round == 0 for trial in history.trials.values()) <= 5  # the start; halves of it and of the last
-    assert {"augmentation", "train_longer"} <= {past.remedy for past in history.rounds if past.accepted}
+    assert (history.rounds[0].remedy, history.rounds[0].accepted) == ("train_longer", True)
+    assert history.champion.lead.get("epochs") > 20
     assert history.finished.members[0].refitted
     assert 0.75 * 8 * 3600 < pool.now <= 8 * 3600
