@@ -11,7 +11,7 @@ def simulation(monkeypatch, pool):
     import simulate
 
     monkeypatch.setattr("runs._pool", lambda: pool)
-    monkeypatch.setattr(simulate, "LOOPS", {3000: 1})
+    monkeypatch.setattr(simulate, "LOOPS", {3000: 3})
     return simulate
 
 
@@ -24,5 +24,5 @@ def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation, wit
     rate = found.groupby("claim").happened.mean()
     assert rate["dominant"] >= 0.9
     assert rate.filter(simulation.WANTED_LOW).max() <= 0.05
-    assert found[found.claim.str.endswith("covered")].happened.mean() >= 0.8  # of only three dozen
+    assert found[found.claim.str.endswith("covered")].happened.mean() >= 0.8  # of only a few dozen
     assert rate["forecast"] >= 0.7
