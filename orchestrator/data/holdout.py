@@ -64,8 +64,13 @@ def last_share(order: Array, share: float) -> Array:
     return marked
 
 
-def hold_out(dataset: Dataset, data: DataConfig, seed: int, chosen_by: Array | None = None) -> Holdout:
-    """`chosen_by` has the hashes (`with_labels`) of rows that guided an earlier run. None of them is scored as test."""
+def hold_out(
+    dataset: Dataset, data: DataConfig, seed: int, chosen_by: Array | None = None, *, format_1: bool = False
+) -> Holdout:
+    """`chosen_by` has the hashes (`with_labels`) of rows that guided an earlier run. None of them is scored as test.
+
+    The stored trials of a `format_1` run learnt from all of data.train, even where it overlaps data.dev in time.
+    """
     source, dev, test = (dataset.rows_from(origin) for origin in (TRAIN, DEV, TEST))
     notes: list[str] = []
     is_used = _used_before(dataset, chosen_by)
@@ -78,8 +83,10 @@ def hold_out(dataset: Dataset, data: DataConfig, seed: int, chosen_by: Array | N
         test_share = 0
 
     if data.dev is not None:
+        dev, early = (dev, NO_ROWS) if format_1 else _after_most_of_train(dataset, dev, source, notes)
         dev, carved, waiting = _split_off(dataset, dev, test_share / (dev_share + test_share), data, seed, is_used)
-        source, late = _before_given_dev(dataset, source, dev, data, notes)
+        source, late = (source, NO_ROWS) if format_1 and not data.wait else _before(dataset, source, dev, data, notes)
+        spare = np.concatenate([spare, early])
     else:
         if test_share and _seals_a_user_fold(dataset, data):
             source, carved, waiting = _last_user_fold(dataset, source, is_used, notes)
@@ -98,10 +105,10 @@ def hold_out(dataset: Dataset, data: DataConfig, seed: int, chosen_by: Array | N
         what = "rows that the earlier run did not use" if is_used.any() else "distinct groups or dates"
         notes.append(f"There are too few {what} to seal any as test, so there will be no test score.")
     periods = dataset.sample.unit if dataset.time is None else dataset.time
-    if any(0 < len(pd.unique(periods[rows])) < min(MIN_BLOCKS, len(rows)) for rows in (dev, test)):
-        notes.append(
-            "Dev or test spans very few groups or dates. Its intervals take rows as independent, and may be narrow."
-        )
+    chosen_on = dev if len(dev) else source
+    if (count := len(pd.unique(periods[chosen_on]))) < min(MIN_BLOCKS, len(chosen_on)):
+        what = "groups" if dataset.time is None else "dates"
+        notes.append(f"Dev spans too few {what} ({count}) to show how others vary: intervals are for rows of these.")
     return Holdout(
         source,
         dev,
@@ -143,18 +150,30 @@ def _split_off(
     return rows[~held & ~waiting], rows[held], rows[waiting]
 
 
-def _before_given_dev(
-    dataset: Dataset, source: Index, dev: Index, data: DataConfig, notes: list[str]
-) -> tuple[Index, Index]:
-    """The source rows that may be trained on, and those that `data.wait` holds back."""
+def _after_most_of_train(dataset: Dataset, dev: Index, source: Index, notes: list[str]) -> tuple[Index, Index]:
+    """The rows of data.dev that leave at least half of data.train before them, and the earlier ones."""
+    if dataset.time is None:
+        return dev, NO_ROWS
+    early = dataset.time[dev] < np.median(dataset.time[source])
+    if early.all():
+        raise InputError(
+            "data.dev is earlier than most of data.train, but under data.time later rows validate earlier ones. "
+            "Give later rows as data.dev, or remove data.time."
+        )
+    if early.any():
+        notes.append(f"{early.sum():,} rows of data.dev are earlier than most of data.train, and are not scored.")
+    return dev[~early], dev[early]
+
+
+def _before(dataset: Dataset, source: Index, dev: Index, data: DataConfig, notes: list[str]) -> tuple[Index, Index]:
+    """The source rows that precede the user's dev file by `data.wait`, and the others."""
     if dataset.time is None or not len(dev):
         return source, NO_ROWS
-    late = dataset.time[source] > dataset.time[dev].min() - (data.wait or 0)
-    if data.wait:
-        return source[~late], source[late]
-    if late.any():
-        notes.append(f"{late.sum():,} rows of data.train are later than the start of data.dev.")
-    return source, NO_ROWS
+    start = dataset.time[dev].min()
+    if overlap := int((dataset.time[source] > start).sum()):
+        notes.append(f"{overlap:,} rows of data.train are later than the start of dev, and wait for the final fit.")
+    late = dataset.time[source] > start - (data.wait or 0)
+    return source[~late], source[late]
 
 
 def _seals_a_user_fold(dataset: Dataset, data: DataConfig) -> bool:

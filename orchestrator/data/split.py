@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ngauto.data.blocks import equal_parts, resampling_blocks
-from ngauto.data.dataset import RESERVE, Dataset
+from ngauto.data.dataset import DEV, RESERVE, Dataset
 from ngauto.data.holdout import Holdout, before_dev, last_share, positions, shared_with
 from ngauto.data.leaks import ranks
 from ngauto.data.split_plan import SplitPlan, SplitSizes
@@ -121,14 +121,16 @@ class Split:
         rows = rows[~shared_with(self.dataset, rows, test)]
         if time is not None:
             is_early = (time[rows] < time[test].min()) & (time[rows] <= time[test].min() - self.parts.wait)
-            # The user's own train file may overlap their dev file in time, and the search trained on all of it.
+            # In a format 1 run, data.train may overlap data.dev in time, and the search trained on all of it.
             rows = rows[is_early | np.isin(rows, self.parts.source)]
         return self._fold_of(rows)
 
     def _fold_of(self, rows: Index) -> Fold:
         rows, deployment = self._shuffled(rows), NO_ROWS
         if self.parts.two_distributions:
-            is_source = np.isin(rows, self.parts.source) | (self.dataset.origin[rows] >= RESERVE)
+            origin = self.dataset.origin
+            is_source = np.isin(rows, self.parts.source) | (origin[rows] >= RESERVE)
+            is_source = origin[rows] != DEV if (origin == DEV).any() else is_source
             deployment = np.union1d(rows[~is_source], np.intersect1d(rows, self._deployment_reserve))
         return Fold(*self._set_aside(rows), deployment, NO_ROWS)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.stats import chi2_contingency, fisher_exact
 
 from ngauto.data.rows import Rows
@@ -26,17 +27,22 @@ MIN_STANDARD_DEVIATIONS = 0.1  # ...and by how much of their own spread, so that
 MIN_ROWS_TO_LABEL, MAX_ROWS_TO_LABEL = 100, 100_000
 
 Predictions = tuple[Truth, Scores]
+Clusters = tuple[Array, Array]  # the group or date of each source row, and of each deployment row
 
 
 def moved_columns(
-    source: Rows, deployment: Rows, labels: Sequence[ColumnLabel], ignored: str | None
+    source: Rows,
+    deployment: Rows,
+    labels: Sequence[ColumnLabel],
+    ignored: str | None,
+    clusters: Clusters | None = None,
 ) -> list[MovedColumn]:
     """The columns whose distributions differ, by falling distance. `labels` has one for each column of `Rows.x`."""
     moved: dict[str, tuple[float, int]] = {}  # the summaries of a column of photos share one name
     for column, label in enumerate(labels):
         if label.source != ignored:
             categorical = label.categories is not None
-            distance = _distance(source.x[:, column], deployment.x[:, column], categorical, tests=len(labels))
+            distance = _distance(source.x[:, column], deployment.x[:, column], categorical, len(labels), clusters)
             if distance > moved.get(label.name, (0.0,))[0]:
                 moved[label.name] = distance, column
     found = [
@@ -53,13 +59,17 @@ def moved_columns(
 
 
 def explain_shift(
-    columns: Sequence[MovedColumn], source: Predictions, deployment: Predictions, classes: tuple[str, ...]
+    columns: Sequence[MovedColumn],
+    source: Predictions,
+    deployment: Predictions,
+    classes: tuple[str, ...],
+    clusters: Clusters | None = None,
 ) -> Shift:
     """Adds what the labels show. The scores are those of a model trained on source rows alone, for unseen rows."""
     kinds: list[ShiftKind] = ["inputs"] if columns else []
     before, after = source[0].y.astype(np.float64), deployment[0].y.astype(np.float64)
     labels = None
-    if _distance(before, after, bool(classes), tests=1):
+    if _distance(before, after, bool(classes), 1, clusters):
         kinds.append("labels")
         labels = _describe_change(before, after, ColumnLabel("target", "target", classes or None))
     if _relation_moved(source, deployment, len(classes)):
@@ -80,13 +90,29 @@ def shift_without_labels(
     )
 
 
-def _distance(before: Array, after: Array, categorical: bool, tests: int) -> float:
+def _distance(before: Array, after: Array, categorical: bool, tests: int, clusters: Clusters | None) -> float:
     """The total variation distance between two samples, or 0 where it is small or chance could explain it."""
     counts = _histograms(before, after, categorical)
     distance = float(np.abs(counts[0] / len(before) - counts[1] / len(after)).sum() / 2)
     if distance <= MIN_DISTANCE:
         return 0.0
+    if clusters:  # the design effect of cluster sampling, as in Rao and Scott's correction
+        alike = _intraclass_correlation(before, clusters[0])
+        counts = counts / [[1 + alike * (_rows_per_cluster(side) - 1)] for side in clusters]
     return distance if chi2_contingency(counts).pvalue * tests < FALSE_ALARMS else 0.0
+
+
+def _intraclass_correlation(values: Array, cluster: Array) -> float:
+    """1 for a column that is constant within each cluster, and 0 for one that varies there as it does overall."""
+    ranked = pd.Series(values).rank(na_option="bottom")
+    within = ranked.groupby(cluster).var().mean()  # NaN where no cluster has two rows
+    return float(np.nan_to_num(1 - within / ranked.var()).clip(0, 1)) if ranked.var() else 0.0
+
+
+def _rows_per_cluster(cluster: Array) -> float:
+    """The size of the average row's cluster."""
+    sizes = np.unique(cluster, return_counts=True)[1]
+    return float(sizes @ sizes / len(cluster))
 
 
 def _histograms(before: Array, after: Array, categorical: bool) -> Array:

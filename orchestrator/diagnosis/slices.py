@@ -22,6 +22,7 @@ MAX_CATEGORIES = 3  # of a column, those with most excess loss
 # The search runs as the budget ends. These keep it to about a tenth of a second.
 MAX_ROWS_TESTED = 10_000
 MAX_CELLS_TESTED = 400_000
+MAX_CELLS_SCREENED = 5_000_000  # of a table too wide to test whole
 
 
 class Condition(NamedTuple):
@@ -45,9 +46,14 @@ def high_loss_slices(
     capped = _capped(losses)[tested]
     excess = (capped - np.average(capped, weights=weight)) * weight
     columns = [(column, label) for column, label in enumerate(labels) if label]
+    searched = columns
+    if len(columns) > (affordable := MAX_CELLS_TESTED // len(tested)):
+        screened = random_rows(len(tested), MAX_CELLS_SCREENED // x.shape[1])
+        link = _link_to_loss(x[tested[screened]], excess[screened])
+        searched = sorted(columns, key=lambda one: -link[one[0]])[:affordable]
 
-    candidates, tests = [], 0
-    for column, label in columns[: MAX_CELLS_TESTED // len(tested)]:
+    candidates, tests = [], 0.0
+    for column, label in searched:
         values, in_column = x[tested, column], []
         for condition in _conditions(values, label, excess):
             inside = condition.holds(values)
@@ -56,6 +62,7 @@ def high_loss_slices(
         # Categories that were passed over for their low excess count as tested.
         tests += max(len(in_column), min(len(label.categories or ()), len(tested) // MIN_ROWS))
         candidates += sorted(in_column, key=lambda one: -one.excess)[:1]
+    tests *= len(columns) / max(len(searched), 1)  # columns that were screened out count as tested too
 
     found: list[tuple[str, Array]] = []
     significant = (one for one in candidates if one.p_value * tests < FALSE_ALARMS)
@@ -67,6 +74,16 @@ def high_loss_slices(
         if worse and is_new:
             found.append((candidate.condition.text, inside))
     return found[:MAX_SLICES]
+
+
+def _link_to_loss(x: Array, excess: Array) -> Array:
+    """For each column, how strongly the loss goes with its value, its distance from the mean, or its being empty."""
+    empty = ~np.isfinite(x)
+    centred = np.where(empty, 0, x - np.where(empty, 0, x).sum(axis=0) / np.maximum((~empty).sum(axis=0), 1))
+    excess = (excess - excess.mean()).astype(x.dtype)
+    links = [np.abs(excess @ it) / (it.std(axis=0) + 1e-30) for it in (centred, np.abs(centred), empty.astype(x.dtype))]
+    strongest: Array = np.max(links, axis=0)
+    return strongest
 
 
 def mean_loss(losses: Array, truth: Truth, mask: Array) -> float:

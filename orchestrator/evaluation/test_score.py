@@ -19,6 +19,7 @@ from ngauto.utils.arrays import Scores
 
 UNSEEN = "(unseen)"
 UNSEEN_LOG_ODDS = 14  # under the likeliest class: about one in a million
+MAX_STANDARD_ERRORS_FROM_DEV = 4  # past this, the test rows are of another kind, and dev says nothing of their noise
 
 
 @dataclass(frozen=True)
@@ -49,29 +50,36 @@ class TestRows:
         constant: Scores,
         start: Estimate,
         gains: Mapping[str, Estimate],
+        dev: Estimate,
         *,
         before_refit: bool,
     ) -> TestScore | None:
-        """None where these rows cannot give the metric, as when they hold one class."""
-        loss = self.loss(delivered, threshold)
+        """None where these rows cannot give the metric, as when they hold one class.
+
+        `dev` is the dev loss, with the noise that it would have on as many rows or groups as these. A few test rows
+        can lack the rare large losses, and a few groups hide how groups vary. Dev has more of both.
+        """
+        loss = measured = self.loss(delivered, threshold)
         if not math.isfinite(loss.value):
             return None
+        if abs(loss.value - dev.value) < MAX_STANDARD_ERRORS_FROM_DEV * dev.error:
+            loss = loss.with_error_of_at_least(dev.error)
         chosen = labels(self._for_each_class(delivered), threshold)
         return TestScore(
             **shown_interval(self.metric, loss).model_dump(),
             rows=len(self.truth),
             scored="recipe before its refit" if before_refit else "delivered model",
             start=shown_interval(self.metric, start),
-            gain=_interval(start - loss),
+            gain=_interval(start - measured),
             gains={name: _interval(gain) for name, gain in gains.items()},
-            beats_constant=self._beats(loss, self.loss(constant)),
+            beats_constant=self._beats(measured, loss, self.loss(constant)),
             classes=class_scores(self.truth, chosen, self.classes) if self.classes else (),
         )
 
-    def _beats(self, loss: Estimate, constant: Estimate) -> bool:
+    def _beats(self, loss: Estimate, shown: Estimate, constant: Estimate) -> bool:
         """Where a constant's loss is certain, as an AUC of a half is, this agrees with the interval that is shown."""
         if np.allclose(constant.influence, 0, atol=1e-9 * loss.error):
-            return self.metric.interval(loss)[1] < constant.value
+            return self.metric.interval(shown)[1] < constant.value
         return (constant - loss).interval()[0] > 0
 
     def _for_each_class(self, scores: Scores) -> Scores:

@@ -77,12 +77,16 @@ def copy_groups(summaries: Sequence[ImageSummary]) -> Index:
         return np.arange(count)
     # Mean brightness on a coarse grid is short enough for a tree, and copies are at least as near in it.
     step = MINIATURE_SIDE // GRID
-    coarse = np.array(
-        [it.miniature.reshape(GRID, step, GRID, step, 3).mean(axis=(1, 3, 4)).ravel() for it in summaries]
-    )
-    _, nearest = KDTree(coarse).query(coarse, COPY_NEIGHBOURS + 1, distance_upper_bound=COPY_MEAN_DISTANCE * GRID)
-    candidates = [(one, other) for one, near in enumerate(nearest) for other in near if other not in (one, count)]
-    pairs = [pair for pair in candidates if _are_copies(*(summaries[it].miniature for it in pair))]
+    miniatures = [it.miniature for it in summaries]
+    coarse = np.array([it.reshape(GRID, step, GRID, step, 3).mean(axis=(1, 3, 4)) for it in miniatures])
+    tree, pairs = KDTree(coarse.reshape(count, -1)), []
+    for way in (1, -1):  # as they are, and mirrored, as a data set with augmented copies has them
+        sought = coarse[:, :, ::way].reshape(count, -1)
+        _, nearest = tree.query(sought, COPY_NEIGHBOURS + 1, distance_upper_bound=COPY_MEAN_DISTANCE * GRID)
+        candidates = [(one, other) for one, near in enumerate(nearest) for other in near if other not in (one, count)]
+        pairs += [
+            (one, other) for one, other in candidates if _are_copies(miniatures[one][:, ::way], miniatures[other])
+        ]
     ends = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
     links = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(count, count))
     groups = connected_components(links, directed=False)[1]

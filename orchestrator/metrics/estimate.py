@@ -61,6 +61,10 @@ class Estimate:
         """Wider, as a claim about the recipe: other training rows would have given another model."""
         return replace(self, influence=self.influence * TRAINING_NOISE)
 
+    def with_error_of_at_least(self, error: float) -> "Estimate":
+        own = float(np.linalg.norm(self.influence))
+        return replace(self, influence=self.influence * error / own) if 0 < own < error else self
+
     @property
     def error(self) -> float:
         """The standard error."""

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ngauto.budget.final_fits import is_sampled
-from ngauto.config import Config
 from ngauto.diagnosis.curve import rows_gains
 from ngauto.diagnosis.findings import Outlook
 from ngauto.diagnosis.gaps import Diagnosis, round_up
@@ -109,7 +108,7 @@ def final_outcome(stop: Stop, diagnosis: Diagnosis, need: Need | None, spent_its
 
 
 def next_steps(state: RunState, finished: Finished, *, files_differ: bool) -> tuple[str, ...]:
-    steps = (*_cautions(state, finished, files_differ), *_actions(state.history, finished, state.setup.config))
+    steps = (*_cautions(state, finished, files_differ), *_actions(state, finished))
     return steps or ("Use the model.",)
 
 
@@ -136,8 +135,9 @@ def _cautions(state: RunState, finished: Finished, files_differ: bool) -> Iterat
         yield f"No model met goal.max_latency: the fastest takes {1000 * finished.row_seconds:.2g} ms for a row."
 
 
-def _actions(history: History, finished: Finished, config: Config) -> Iterator[str]:
+def _actions(state: RunState, finished: Finished) -> Iterator[str]:
     assert finished.outlook is not None
+    history, config = state.history, state.setup.config
     is_users_own = config.model.estimator is not None or config.model.train is not None or bool(config.model.params)
     advice, need, test = finished.outlook.advice, finished.need, finished.test
     if is_users_own and (history.champion == history.start.champion or (test and test.gain.value <= 0)):
@@ -148,8 +148,7 @@ def _actions(history: History, finished: Finished, config: Config) -> Iterator[s
         why = "" if need.why == finished.outlook.reason else f": {need.why}"
         yield f"Label about {need.rows:,} more {need.distribution} rows and name them in data.reserve{why}."
     if advice == "more_time":
-        spent_its_trials = config.run.max_trials is not None and history.trials_used >= config.run.max_trials
-        limit = "run.max_trials" if spent_its_trials else "run.budget"
+        limit = "run.max_trials" if state.spent_its_trials else "run.budget"
         yield f"Raise {limit} and run the same command again: it continues from here."
     elif advice == "fix_labels":
         yield "Check the suspect labels in the report, and the rows of held_out.parquet that are confidently wrong."

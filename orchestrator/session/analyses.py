@@ -66,8 +66,11 @@ def labelled_shift(
 ) -> Shift:
     """Compares the dev rows, which stand for deployment, with the training rows. Time itself always moves."""
     source, deployment = _sampled(dataset, source_rows), _sampled(dataset, dev.rows)
-    columns = moved_columns(source, deployment, column_labels(dataset.layout), ignored=time_column)
-    return explain_shift(columns, (train_dev.truth, train_dev.scores), (dev.truth, dev.scores), dataset.target.classes)
+    cluster, table = dataset.sample.unit if dataset.time is None else dataset.time, dataset.sample.rows
+    labels, clusters = column_labels(dataset.layout), (cluster[source], cluster[deployment])
+    columns = moved_columns(table.take(source), table.take(deployment), labels, time_column, clusters)
+    before, after = (train_dev.truth, train_dev.scores), (dev.truth, dev.scores)
+    return explain_shift(columns, before, after, dataset.target.classes, (cluster[train_dev.rows], cluster[dev.rows]))
 
 
 def unlabelled_shift(
@@ -77,7 +80,8 @@ def unlabelled_shift(
     if dataset.unlabelled is None or not len(dataset.unlabelled):
         return None
     deployment = dataset.unlabelled.take(random_rows(len(dataset.unlabelled), MAX_ROWS))
-    columns = moved_columns(_sampled(dataset, source_rows), deployment, column_labels(dataset.layout), ignored=None)
+    source = dataset.sample.rows.take(_sampled(dataset, source_rows))
+    columns = moved_columns(source, deployment, column_labels(dataset.layout), ignored=None)
     return shift_without_labels(columns, standard_error, dev_rows, threshold)
 
 
@@ -86,8 +90,8 @@ def _by_content(dataset: Dataset, rows: Index) -> Index:
     return np.lexsort((dataset.sample.y[rows], dataset.contents[rows]))
 
 
-def _sampled(dataset: Dataset, rows: Index) -> Rows:
-    return dataset.sample.rows.take(rows[_by_content(dataset, rows)][random_rows(len(rows), MAX_ROWS)])
+def _sampled(dataset: Dataset, rows: Index) -> Index:
+    return rows[_by_content(dataset, rows)][random_rows(len(rows), MAX_ROWS)]
 
 
 def _groups(table: Rows, rows: Index, dev: DevPredictions, recipes: Sequence[Recipe]) -> tuple[ErrorGroup, ...]:

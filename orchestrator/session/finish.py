@@ -1,8 +1,10 @@
 """The end of a run: the final fit, the one look at the test rows, and what the user needs to know."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ngauto.data.split import truth_of
 from ngauto.delivery.held_out import write_held_out
@@ -60,7 +62,7 @@ def finish(state: RunState, stop: Stop) -> Finished:
     members = delivered_members(manifest, [final.is_refitted(part) for part in manifest.parts])
     outlook = outlook_of(state, diagnosis, test, members, cut_short=stop.outcome == "out_of_budget")
     need = data_needed(history, diagnosis, outlook)
-    outcome, reason = final_outcome(stop, diagnosis, need, state.clock.trials_left(history.trials_used) <= 0)
+    outcome, reason = final_outcome(stop, diagnosis, need, state.spent_its_trials)
     own = setup.families[manifest.parts[0].recipe.family] if len(manifest.parts) == 1 else None
     own = own if isinstance(own, UserModel) else None
     with predicting(setup):
@@ -123,7 +125,7 @@ def _open_test(state: RunState, scores: Scores, manifest: Manifest) -> tuple[Tes
     gains = gains_by_line(history, known, delivered) if len(known) == len(champions) else {}
     before_refit = any(part.tested_files for part in manifest.parts)
     constant = state.cv.oof.constant(rows.truth)
-    score = rows.score(scores, manifest.threshold, constant, start, gains, before_refit=before_refit)
+    score = rows.score(scores, manifest.threshold, constant, start, gains, _dev_loss(state), before_refit=before_refit)
     if score is None:
         return None, None
 
@@ -133,6 +135,13 @@ def _open_test(state: RunState, scores: Scores, manifest: Manifest) -> tuple[Tes
     untuned_drop = (loss_of(untuned, [baseline]) or start) - first_split.estimate(untuned)
     champion_drop = (champions[-1] or delivered) - state.cv.oof.estimate(history.champion)
     return score, TestRung(delivered, champion_drop, untuned_drop)
+
+
+def _dev_loss(state: RunState) -> Estimate:
+    """With the noise that it would have on as many independent units as the test rows hold."""
+    dev, unit = state.cv.oof.estimate(state.history.champion), state.dataset.sample.unit
+    in_dev, in_test = (len(pd.unique(unit[rows])) for rows in (state.cv.split.rows("dev"), state.setup.parts.test))
+    return replace(dev, influence=dev.influence * (in_dev / in_test) ** 0.5)
 
 
 def _predicted_now(state: RunState, rows: TestRows, manifest: Manifest) -> Estimate:

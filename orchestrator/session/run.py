@@ -111,7 +111,7 @@ def _as_coordinator() -> Iterator[None]:
 
 def open_session(state: RunState) -> None:
     setup, dataset, folder = state.setup, state.dataset, state.folder
-    could_transfer = any(remedy.name == "transfer" for remedy in setup.remedies)
+    on_encoders = [state.encoding.note] if setup.has_remedy("transfer") and state.encoding.note else []
     opened = Opened(
         when=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
         config=describe_config(setup.config),
@@ -123,7 +123,7 @@ def open_session(state: RunState) -> None:
         metric=setup.metric.name,
         higher_is_better=setup.metric.perfect is not None,
         columns=dataset.kinds,
-        notes=(*dataset.notes, *setup.parts.notes, *filter(None, [state.encoding.note if could_transfer else None])),
+        notes=(*dataset.notes, *setup.parts.notes, *on_encoders),
         leaky_columns=setup.leaky_columns(),
         model_name=setup.named.title if isinstance(setup.named, UserModel) else None,
     )

@@ -76,6 +76,9 @@ class Setup:
     def may_blend(self) -> bool:
         return self.may_replace and not self.config.model.single
 
+    def has_remedy(self, name: str) -> bool:
+        return any(remedy.name == name for remedy in self.remedies)
+
     @cached_property
     def candidate_families(self) -> dict[str, Family]:
         """Those that may be delivered."""
@@ -111,14 +114,15 @@ def prepare(
 ) -> Setup:
     """`stored` is for a resumed run, and `like` is the layout of a model that is to be refitted."""
     remedies = chosen_remedies(config, dict(built_in))
-    named = named_family(config, format_1=bool(stored and stored.format_1))
+    format_1 = bool(stored and stored.format_1)
+    named = named_family(config, format_1=format_1)
     for name in set(config.model.families or ()) - set(FAMILIES):
         raise InputError(f"model.families: there is no family {name!r}. {did_you_mean(name, FAMILIES)}")
     earlier = Earlier.read(config) if config.run.start_from and not stored else None
     dataset = _dataset(config, named, stored, like)
     pyarrow.default_memory_pool().release_unused()  # what reading needed would otherwise be held all night
     unsealable = earlier.hashes_in(dataset, config) if earlier else stored.unsealable if stored else None
-    parts = hold_out(dataset, config.data, config.run.seed, unsealable)
+    parts = hold_out(dataset, config.data, config.run.seed, unsealable, format_1=format_1)
     metric = checked_metric(config, dataset, np.concatenate([parts.dev, parts.source]))
     steps = checked_steps(step for remedy in remedies for step in remedy.steps)
     shape = shape_of(config, dataset, parts.source, metric.objective, steps)

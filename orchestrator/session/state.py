@@ -120,8 +120,7 @@ class RunState:
 
     @property
     def will_transfer(self) -> bool:
-        may_run = any(remedy.name == "transfer" for remedy in self.setup.remedies)
-        return may_run and self.encoding.options().unavailable is None
+        return self.setup.has_remedy("transfer") and self.encoding.options().unavailable is None
 
     def _encode(self, recipe: Recipe, deadline: float) -> str | None:
         """Has the workers cache the pretrained vectors that the recipe needs. Gives the cause if that fails."""
@@ -150,6 +149,10 @@ class RunState:
         return Limits(seconds, self.setup.memory)
 
     @property
+    def spent_its_trials(self) -> bool:
+        return self.clock.trials_left(self.history.trials_used) <= 0
+
+    @property
     def ending(self) -> Ending:
         config = self.setup.config
         has_latency_limit = config.goal.max_latency is not None
@@ -173,7 +176,7 @@ class RunState:
             trials_left=self.clock.trials_left(history.trials_used),
             memory=setup.memory,
             lead=history.champion.lead,
-            blends=setup.may_blend and any(remedy.name == "blend" for remedy in setup.remedies),
+            blends=setup.may_blend and setup.has_remedy("blend"),
             backlog=self.cv.runner.backlog,
             encoding=self._encoding_seconds,
         )

@@ -143,13 +143,29 @@ def test_copies_under_new_identifiers_are_found_for_a_pipeline_too():
 def test_a_single_date_in_dev_still_gives_an_interval():
     split = split_of(classes(1200).assign(month=np.arange(1200) // 200), {"time": "month"})
     assert len(np.unique(split.truth("dev").block)) > 50
-    assert "very few groups or dates" in split.parts.notes[-1]
+    assert "too few dates (1)" in split.parts.notes[-1]
 
 
 def test_the_wait_holds_before_a_given_dev_file():
     dev = classes(200, seed=1).assign(t=range(400, 600))
     split = split_of(classes(400).assign(t=range(400)), {"dev": dev, "time": "t", "wait": 50})
     assert split.parts.source.max() == 350
+
+
+@pytest.mark.parametrize("dev_times", [(300, 500), (0, 400)], ids=["overlapping", "the same period"])
+def test_no_fit_learns_from_rows_later_than_those_it_is_scored_on(dev_times):
+    dev = classes(200, seed=1).assign(t=np.linspace(*dev_times, 200))
+    split = split_of(classes(400).assign(t=range(400)), {"dev": dev, "time": "t"})
+    time, (fold,), tested = split.dataset.time, split.folds(), split.final_fold_without_test
+    assert time[[*fold.train, *fold.stop]].max() <= time[split.rows("dev")].min()
+    assert time[[*tested.train, *tested.stop]].max() < time[split.parts.test].min()
+    assert len(split.final_fold.train) + len(split.final_fold.stop) == 600
+    assert sorted(split.final_fold.deployment) == list(range(400, 600))
+
+
+def test_a_dev_file_from_before_the_training_period_is_refused():
+    with pytest.raises(InputError, match=r"data\.dev is earlier than most of data\.train"):
+        setup_for(classes(400).assign(t=range(400)), {"dev": classes(99, seed=1).assign(t=range(99)), "time": "t"})
 
 
 def test_reserve_rows_of_a_trained_group_stay_out_of_dev():

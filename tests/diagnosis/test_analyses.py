@@ -27,9 +27,9 @@ def errors_of(table, scores, **options):
     return dev_errors(setup.dataset, HeldOut(rows, truth_of(setup.dataset, rows, 0), scores), setup.metric, 0.0, [], [])
 
 
-def shift_of(train, field):
+def shift_of(train, field, **data):
     """With a model that predicts x0 + x1."""
-    dataset = setup_for(train, {"dev": field}).dataset
+    dataset = setup_for(train, {"dev": field, **data}).dataset
 
     def held_out(rows):
         scores = dataset.sample.rows.x[rows, :2].sum(axis=1, keepdims=True)
@@ -83,6 +83,16 @@ def sentences(count, subjects, seed):
     return [f"{subjects[row % len(subjects)]} {' '.join(words)}" for row, words in enumerate(filler)]
 
 
+def test_a_few_groups_own_values_are_no_shift():
+    def visits(patients):
+        patient = np.repeat(patients, 40)
+        return values(len(patient), seed=patients[0]).assign(patient=patient, age=20 + patient * 37 % 60)
+
+    train, field = visits(np.arange(80)), visits(np.arange(100, 104))
+    assert shift_of(train, field, group="patient").columns == ()
+    assert [it.name for it in shift_of(train, field.assign(x3=field.x3 + 2), group="patient").columns] == ["x3"]
+
+
 def test_a_new_subject_in_texts_is_named_by_its_words():
     train = values(600).assign(review=sentences(600, ["phone", "movie"], 1))
     (moved,) = shift_of(train, values(300, seed=1).assign(review=sentences(300, ["pizza"], 2))).columns
@@ -97,6 +107,12 @@ def test_the_bad_slice_is_found_with_what_fixing_it_would_gain():
     assert [one.where for one in errors.slices] == ["site is 'c'"]
     assert errors.slices[0].most_gain == pytest.approx(wrong.mean())
     assert np.sum(errors.confusion) - np.trace(errors.confusion) == wrong.sum()
+
+
+def test_a_bad_slice_is_found_in_the_last_column_of_a_wide_table():
+    table = values(3000, columns=300)
+    errors = errors_of(table, table.y + random().normal(size=3000) * np.where(table.x299 > 0.5, 2, 0.5))
+    assert "x299 > " in errors.slices[0].model_dump_json()
 
 
 def test_even_error_gives_no_slices():

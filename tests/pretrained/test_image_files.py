@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw, ImageOps
 
 from ngauto.errors import InputError
 from ngauto.io import images
@@ -76,6 +76,7 @@ def test_copies_share_an_id_in_any_order(pictures, tmp_path):
         pictures.save(picture, "lossless.png"),
         pictures.save(picture, "coarse.jpg", quality=40),
         pictures.save(picture.resize((1203, 901)), "larger.jpg"),
+        pictures.save(ImageOps.mirror(picture), "mirrored.jpg"),
     ]
     ids = images.picture_ids([*originals, *copies])
     assert set(ids[30:]) == {ids[0]}

@@ -22,6 +22,15 @@ def test_an_unstable_models_test_score_is_that_of_one_fit_and_not_of_a_mean_of_f
     assert (finished.test.scored, finished.members[0].rows) == ("recipe before its refit", 4000)
 
 
+def test_the_interval_from_one_test_group_allows_for_how_groups_vary(runner):
+    site = np.arange(1400) % 7
+    rows = values(1400).assign(site=site, y=lambda table: table.y + np.array([-3, -2, -1, 0, 1, 2, 3])[site])
+    test = runner.run(rows, data={"group": "site"}, model={"family": "linear"}, trials=0).history.finished.test
+    assert test.rows == 200
+    assert test.low < np.hypot(2, 0.3) < test.high
+    assert test.high - test.low > 1  # were its rows independent, it would be under 0.2
+
+
 def test_a_panel_gives_the_same_error_sorted_as_shuffled(runner, tmp_path):
     random = np.random.default_rng(0)
     level = random.normal(0, 3, 200)
@@ -34,7 +43,7 @@ def test_a_panel_gives_the_same_error_sorted_as_shuffled(runner, tmp_path):
     rows, fresh, errors = panel(20), panel(20), []
     for ordered in (rows, rows.sample(frac=1, random_state=0)):
         runner.output = tmp_path / str(len(errors))
-        runner.run(ordered, trials=0)
+        runner.run(ordered, trials=6)
         errors.append(rmse(runner.model, fresh))
     assert max(errors) < 1.12
     assert errors[0] == pytest.approx(errors[1], rel=0.03)
