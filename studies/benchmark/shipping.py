@@ -4,6 +4,7 @@ python shipping.py intervals RUNS TASK...   how often intervals and label sets h
 python shipping.py feed RUNS TASK...        false alarms on sound batches, and how often a broken column is named
 python shipping.py onnx RUNS TASK...        the ONNX file's loss against the champion's
 python shipping.py latency RUNS TASK...     one row's time and the loss, with and without goal.max_latency = 1ms
+python shipping.py going_on RUNS TASK...    run.start_from, in a fifth of the time of a fresh search on the same rows
 python shipping.py speed RUNS               each feature on 1, 10,000 and 1,000,000 made-up rows
 
 A TASK is a folder as in suite.py. Runs are kept under RUNS, and are made only if they are not there.
@@ -17,23 +18,28 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from suite import Task
+from suite import METRICS, Task
 
 import ngauto
 
-TRIALS = 14
+SECONDS = 15
+FRESH_SECONDS, LAST_WEEKS_SHARE = 60, 0.9
 LEVELS = (0.8, 0.9, 0.95)
 BATCH_SIZES = (20, 200, 2000)
 BATCHES = 200
 
 
-def trained(runs, task, suffix="", **goal):
+def trained(runs, task, suffix="", goal=(), train=None, **run):
     output = runs / (task.folder.name + suffix)
     if not (output / "held_out.parquet").exists():
-        data = {"train": task.folder / "train.csv.gz", "target": task.target, "task": task.kind}
+        data = {
+            "train": task.folder / "train.csv.gz" if train is None else train,
+            "target": task.target,
+            "task": task.kind,
+        }
         data |= {"dev": task.folder / "field.csv.gz"} if task.shifted else {}
-        run = {"max_trials": TRIALS, "budget": "60s", "workers": 1, "output": output}
-        ngauto.run({"data": data, "goal": goal, "run": run}, verbose=False)
+        run = {"budget": SECONDS, "output": output} | run
+        ngauto.run({"data": data, "goal": {"metric": METRICS[task.kind], **dict(goal)}, "run": run}, verbose=False)
     return output
 
 
@@ -104,11 +110,24 @@ def onnx(runs, task):
 
 def latency(runs, task):
     record, found = task.read("holdout").iloc[0].to_dict(), {}
-    for name, folder in (("free", trained(runs, task)), ("limited", trained(runs, task, "-1ms", max_latency="1ms"))):
+    limited = trained(runs, task, "-1ms", {"max_latency": "1ms"})
+    for name, folder in (("free", trained(runs, task)), ("limited", limited)):
         model = ngauto.load(folder)
         found[f"{name} ms"] = 1000 * median_seconds(lambda model=model: model.predict(record), 200)
         found[f"{name} loss"] = holdout_loss(task, model)
     return found | {"loss ratio": found["limited loss"] / found["free loss"]}
+
+
+def going_on(runs, task):
+    rows = task.read("train")
+    old = trained(runs, task, "-old", train=rows.head(int(LAST_WEEKS_SHARE * len(rows))), budget=FRESH_SECONDS)
+    folders = {
+        "old": old,
+        "fresh": trained(runs, task, "-fresh", train=rows, budget=FRESH_SECONDS),
+        "start_from": trained(runs, task, "-on", train=rows, budget=FRESH_SECONDS / 5, start_from=old),
+    }
+    found = {name: holdout_loss(task, ngauto.load(folder)) for name, folder in folders.items()}
+    return found | {"start_from / fresh": found["start_from"] / found["fresh"]}
 
 
 def made_up(count):
@@ -148,7 +167,7 @@ if __name__ == "__main__":
     if command == "speed":
         table = speed(Path(runs))
     else:
-        measure = {"intervals": intervals, "feed": feed, "onnx": onnx, "latency": latency}[command]
-        results = {Path(folder).name: measure(Path(runs), Task.load(Path(folder))) for folder in folders}
+        measures = {"intervals": intervals, "feed": feed, "onnx": onnx, "latency": latency, "going_on": going_on}
+        results = {Path(folder).name: measures[command](Path(runs), Task.load(Path(folder))) for folder in folders}
         table = pd.DataFrame.from_dict(results, orient="index")
-    print(table.round(3).to_string())
+    print(table.to_string(float_format="{:.4g}".format))
