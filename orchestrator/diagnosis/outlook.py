@@ -9,8 +9,9 @@ TIME_TIMES = 4
 # A search that gained in its later part goes on gaining, but less. Shares are of the loss.
 LATER_PART = 0.5  # of the time spent
 LATER_GAIN_RECURS = 0.5
-MAX_LATER_GAIN = 0.1  # a larger one mended a fault, which is now gone
-USUAL_TIME_GAIN = 0.005  # of any search that was cut short, from more seeds and a larger blend
+MAX_LATER_GAIN = 0.12  # a larger one mended a fault, which is now gone
+NOISE_IN_GAINS = 0.04  # later gains up to this are mostly luck on dev, and foretell nothing
+USUAL_TIME_GAIN = 0.01  # of any search that was cut short, from more seeds and a larger blend
 RUN_TO_RUN_NOISE = 0.02
 TIME_BAND = 2.5
 
@@ -18,7 +19,8 @@ TIME_BAND = 2.5
 def gain_from_time(gains: Sequence[tuple[float, float]], spent: float, loss: float, *, cut_short: bool) -> Interval:
     """What 4 times the budget would gain. `gains` has the time and the expected gain of each accepted round."""
     later = sum(gain for at, gain in gains if at > (1 - LATER_PART) * spent)
-    value = LATER_GAIN_RECURS * min(later, MAX_LATER_GAIN * loss) + USUAL_TIME_GAIN * loss if cut_short else 0.0
+    later = max(min(later, MAX_LATER_GAIN * loss) - NOISE_IN_GAINS * loss, 0.0)
+    value = LATER_GAIN_RECURS * later + USUAL_TIME_GAIN * loss if cut_short else 0.0
     return Interval(value=value, low=0.0, high=TIME_BAND * value + (RUN_TO_RUN_NOISE * loss if cut_short else 0.0))
 
 

@@ -11,14 +11,14 @@ from ngauto.diagnosis.findings import Interval, RowsEffect
 
 REFERENCE_TIMES = 8  # the reference level is the loss at this many times the rows
 
-# 8 times the rows lower the log of the loss by WEIGHT times a geometric mean: of what the halves showed, and to this
-# power of the train gap. A product, since a forest's train gap is large even where no more rows would help.
-WEIGHT, TRAIN_GAP_POWER = 0.7, 1 / 3
-BAND = 2.0  # beside sampling noise, the true gain is within this factor of the forecast
+# 8 times the rows lower the log of the loss by WEIGHT times the geometric mean of what the halves showed and the
+# train gap. A product, since a forest's train gap is large even where no more rows would help.
+WEIGHT = 0.85
+BAND = 2.5  # beside sampling noise, the true gain is within this factor of the forecast
 DECAY = 0.75  # each doubling gains this share of the one before
 
 # Where time allows no fit on half the rows, only the gap from train to held-out loss is known. It says far less.
-TRAIN_GAP_WEIGHT, TRAIN_GAP_BAND = 0.35, 4.0
+TRAIN_GAP_WEIGHT, TRAIN_GAP_BAND = 0.5, 4.0
 
 
 def gain_from_rows(effect: RowsEffect, loss: float, times: float, *, bounded: bool) -> Interval:
@@ -53,4 +53,4 @@ def _unbounded_gain(effect: RowsEffect) -> Interval:
 
 def forecast(by_halves: float, train_gap: float) -> float:
     """`by_halves` is the sum of the gains from doubling and from averaging."""
-    return float(WEIGHT * by_halves ** (1 - TRAIN_GAP_POWER) * max(train_gap, by_halves) ** TRAIN_GAP_POWER)
+    return WEIGHT * math.sqrt(by_halves * max(train_gap, by_halves))

@@ -33,7 +33,7 @@ def test_the_advice_follows_from_the_forecasts(errors, rows, time, more, advice)
 
 def test_more_time_gains_only_where_the_search_was_cut_short_and_most_where_it_was_still_gaining():
     def gain(at, cut_short=True):
-        return gain_from_time([(at, 0.02)], spent=60, loss=0.4, cut_short=cut_short).value
+        return gain_from_time([(at, 0.04)], spent=60, loss=0.4, cut_short=cut_short).value
 
     assert gain(55) > gain(5) > gain(55, cut_short=False) == 0
 
