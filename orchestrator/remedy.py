@@ -3,9 +3,10 @@
 A remedy looks at a `Situation`, and either declines with a reason or proposes. It fits nothing and touches no file.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -33,11 +34,17 @@ __all__ = [
 Bounds = tuple[float | None, float | None]
 
 ROTATED_COLUMNS = 24
+BEFORE_TUNING = 3  # times the prior, for a first round that may replace the model, and so make tuning it in vain
 ROUND_SHARE = 0.1  # of the time that the search looks ahead
 # How far a study's first trials turn a knob, as shares of its range: a step, a leap, and a step the other way, since
 # the gap's direction is only a guess. The leap is also long enough to show that a knob changes nothing.
 STEP, LEAP, STEP_BACK = 0.2, 0.5, -0.15
 WIDE_GAP = 5  # thresholds: an untuned model with such a gap leaves no doubt of the direction, and is far from its best
+# A named model gains more from a remedy, the farther that remedy's knobs are from typical values, in shares of their
+# ranges. These are factors on the prior.
+WHEN_TYPICAL, PER_RANGE_FROM_TYPICAL = 0.5, 3.0
+FAR_FROM_TYPICAL = 0.2
+LEARNING_TO_THE_END = 0.8  # of the epochs, after which the lowest dev loss came
 
 
 @dataclass(frozen=True)
@@ -160,6 +167,13 @@ class Situation:
         return next((trial.length for trial in self.leaders if trial.recipe == self.subject), None)
 
     @property
+    def is_still_learning(self) -> bool:
+        """Whether the dev loss that the subject reported by epoch was still falling when its training ended."""
+        epochs = next((trial.epochs for trial in self.leaders if trial.recipe == self.subject), ())
+        losses = [dev for _, dev in epochs if dev is not None]
+        return bool(losses) and np.argmin(losses).item() + 1 >= LEARNING_TO_THE_END * len(losses)
+
+    @property
     def dev_loss(self) -> float:
         return abs(self.metric.shown(self.diagnosis.errors.dev or 0.0))
 
@@ -210,6 +224,36 @@ class Situation:
         turns = (LEAP, STEP) if is_wide else (STEP, LEAP, STEP_BACK)
         together = [self.turned(knobs, direction * by) for by in turns]
         return [*together, *(self.turned({name: knob}, direction * LEAP) for name, knob in knobs.items())]
+
+    def towards_typical(self, knobs: Mapping[str, Knob]) -> tuple[Settings, float]:
+        """Typical values for those of a named model's knobs that err on the side of the gap, and a factor on the prior.
+
+        There are no values where the knobs are near to typical already.
+        """
+        typical = self.family.typical(self.shape, self.fit_seconds) if self.named else {}
+        known = {name: knob for name, knob in knobs.items() if name in typical and knob.holds(typical[name])}
+        moves = {}
+        for name, knob in known.items():
+            move = knob.position(typical[name]) - knob.position(self.subject.get(name))
+            stronger = move if knob.inverse == (knob.role == "lambda") else -move
+            is_a_rate = knob.role == "length" and knob.inverse  # too high or too low, it may cause either gap
+            if stronger * self.direction > 0 or is_a_rate:
+                moves[name] = move
+        distance = math.hypot(*moves.values())
+        values = {name: typical[name] for name in moves if distance > FAR_FROM_TYPICAL}
+        return values, WHEN_TYPICAL + PER_RANGE_FROM_TYPICAL * distance if known else 1.0
+
+    def from_typical(self, study: Fit) -> Fit:
+        """Cuts a study of a model that is far from typical values down to two trials, of which one has those values.
+
+        Such a leap moves the gaps, so it pays to diagnose again before any finer search.
+        """
+        values, factor = self.towards_typical(study.branches[0].knobs)
+        if not values:
+            return replace(study, promise=factor * study.promise)
+        if (start := self.subject.changed(values)).key in self.tried:
+            return study
+        return replace(study, promise=factor * study.promise, starts=(start, *study.starts[:1]), brief=True)
 
     def search(
         self, reason: str, promise: float, knobs: Mapping[str, Knob], starts: Iterable[Settings], *, brief: bool = False

@@ -3,7 +3,19 @@
 from itertools import zip_longest
 
 from ngauto.pretrained.settings import ENCODER_SETTINGS
-from ngauto.remedy import Branch, Decline, Family, Fit, Proposal, Recipe, Remedy, Settings, Shape, Situation
+from ngauto.remedy import (
+    BEFORE_TUNING,
+    Branch,
+    Decline,
+    Family,
+    Fit,
+    Proposal,
+    Recipe,
+    Remedy,
+    Settings,
+    Shape,
+    Situation,
+)
 
 # What these steps found is about the data, so it holds for any family. The first few change the table's width.
 RESHAPING = ("features.keep", *ENCODER_SETTINGS)
@@ -11,9 +23,11 @@ CARRIED_OVER = (*RESHAPING, "adapt.way", "adapt.weight", "augment.resemble", "fe
 MANY_LEVELS = 100  # of a category, past which its mean target says more than its commonest levels do
 WIDE, ROWS_PER_COLUMN, PCA_VARIANCE = 1500, 3, 0.95  # where PCA speeds a dense family up at little cost
 MIN_ROW_SHARE = 0.5  # a family that time allows fewer of the rows is unlikely to win, and waits
+AMPLE_ROWS = 100_000  # past these, the choice of family tends to matter more than further rows
 # An encoder spreads its meaning over all columns, and trees split on one at a time. They are also slow on so many.
 POOR_ON_VECTORS = ("lightgbm", "extra_trees")
 POOLED = {"adapt.way": "flagged", "adapt.weight": 4}
+NEARLY_AS_WELL = 1.15  # times the loss
 
 # The first round tries each family's best start, and gets more time and most of the promise for that.
 TIME_SHARE, MORE_TIME_WHILE_UNTRIED = 0.1, 0.15
@@ -42,12 +56,13 @@ class Architecture(Remedy):
         families.sort(key=lambda family: family is situation.family)  # the one in hand has been tried, so it goes last
         portfolios = [_starts(family, situation, shape) for family in families]
         in_turn = (recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
-        starts = tuple(sorted(in_turn, key=lambda recipe: _share_of_rows(recipe) < MIN_ROW_SHARE))
+        starts = tuple(sorted(in_turn, key=lambda recipe: _share_of_rows(recipe, shape) < MIN_ROW_SHARE))
         branches = tuple(
             _branch(it, starts[0], situation, shape) for it, starts in zip(families, portfolios, strict=True)
         )
-        untried = sum(_share_of_rows(it) for it in starts if it.key not in situation.tried) / max(len(starts), 1)
-        promise = situation.prior * (PROMISE_ONCE_TRIED + (1 - PROMISE_ONCE_TRIED) * untried**2)
+        waiting = [_share_of_rows(it, shape) for it in starts if it.key not in situation.tried]
+        untried = sum(waiting) / max(len(starts), 1)
+        promise = situation.prior * (PROMISE_ONCE_TRIED + (BEFORE_TUNING - PROMISE_ONCE_TRIED) * untried**2)
         reason = "another family may suit the data better, alone or in a blend"
         time_share = TIME_SHARE + MORE_TIME_WHILE_UNTRIED * untried
         return Fit(reason, promise, branches, starts, brief=True, time_share=time_share)
@@ -76,9 +91,11 @@ def _branch(family: Family, first: Recipe, situation: Situation, shape: Shape) -
     return Branch(best, {name: knob for name, knob in family.knobs(shape).items() if knob.role != "length"})
 
 
-def _share_of_rows(recipe: Recipe) -> float:
-    """A model of the deployment rows alone has all that count."""
-    return 1.0 if recipe.get("adapt.way") == "field" else float(recipe.get("rows.share"))
+def _share_of_rows(recipe: Recipe, shape: Shape) -> float:
+    """Of those that count. A model of the deployment rows alone has them all."""
+    if recipe.get("adapt.way") == "field":
+        return 1.0
+    return min(float(recipe.get("rows.share")) * max(shape.rows / AMPLE_ROWS, 1), 1.0)
 
 
 def _starts(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:
@@ -101,6 +118,8 @@ def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recip
     """The family's own starts, and after the first of them its variants with the steps that tend to suit it."""
     way, steps, blank = situation.subject.get("adapt.way"), _steps(family, situation, shape), Recipe(family=family.name)
     pooled = blank.changed(family.starts(shape, situation.fit_seconds)[0] | steps | POOLED)
+    if way in ("stacked", "residual") and _field_rows_suffice(situation):
+        way = steps["adapt.way"] = "field"
     if way == "field":  # a model of the deployment rows alone is a model of a small table
         shape = shape.with_rows(min(shape.rows, situation.sizes.dev))
         steps["rows.share"] = float(f"{shape.rows / situation.shape.rows:.1g}")
@@ -116,6 +135,12 @@ def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recip
     if way not in ("none", POOLED["adapt.way"]) and not family.reads_table:
         recipes.insert(1, pooled)  # a few deployment rows cannot tell the ways apart, and ways that differ blend well
     return recipes
+
+
+def _field_rows_suffice(situation: Situation) -> bool:
+    """Whether the deployment rows alone did nearly as well as with a source model, which is far slower to fit."""
+    alone = [it.loss for it in situation.trials if it.recipe.get("adapt.way") == "field" and it.loss]
+    return bool(alone) and min(alone) < NEARLY_AS_WELL * situation.dev_loss
 
 
 def _steps(family: Family, situation: Situation, shape: Shape) -> Settings:

@@ -13,4 +13,5 @@ class Capacity(Remedy):
             return situation.no_knob("capacity")
         reason = f"the model's size is tuned, trying {'larger' if situation.gap == 'bias' else 'smaller'} first"
         free = knobs | situation.knobs("lambda")  # the best lambda moves with the size
-        return situation.search(reason, situation.prior, free, situation.steps_along(knobs, situation.direction))
+        starts = situation.steps_along(knobs, situation.direction)
+        return situation.from_typical(situation.search(reason, situation.prior, free, starts))

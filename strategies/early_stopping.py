@@ -16,6 +16,8 @@ class EarlyStopping(Remedy):
         counts = {name: knob for name, knob in lengths.items() if not knob.inverse}
         if not counts or not situation.family.overfits_with_length:
             return Decline("the model does not train in rounds or epochs")
+        if situation.is_still_learning:
+            return Decline("dev loss was still falling at the last epochs")
         if length_knob not in counts:
             starts = [situation.turned(counts, -by) for by in SHORTER]
             reason = "shorter training leaves less time to overfit"
@@ -29,4 +31,10 @@ class EarlyStopping(Remedy):
         rates = {name: knob for name, knob in lengths.items() if knob.inverse}
         gentler = {"stop": True, length_knob: max(ROOM_TO_STOP * length, MIN_ROUNDS)} | situation.turned(rates, GENTLER)
         reason = "stopping sooner, or where validation loss turns, may curb overfitting"
+        typical, factor = situation.towards_typical(rates)
+        if any(rate < (subject.get(name) or 0) for name, rate in typical.items()):
+            slowed = typical | {length_knob: max(length, MIN_ROUNDS)}
+            return situation.compare(
+                reason, factor * situation.prior, [slowed | {"stop": True}, slowed, {"stop": True}]
+            )
         return situation.compare(reason, situation.prior, [{"stop": True}, gentler, *fixed])

@@ -12,4 +12,5 @@ class Lambda(Remedy):
         if not knobs:
             return situation.no_knob("lambda")
         reason = f"regularisation is tuned, trying {'less' if situation.gap == 'bias' else 'more'} first"
-        return situation.search(reason, situation.prior, knobs, situation.steps_along(knobs, -situation.direction))
+        starts = situation.steps_along(knobs, -situation.direction)
+        return situation.from_typical(situation.search(reason, situation.prior, knobs, starts))

@@ -13,7 +13,7 @@ CLUSTERS, OTHER_CLUSTERS = 12, (5, 30)
 
 class MoreFeatures(Remedy):
     name = "more_features"
-    gaps = ("bias",)
+    gaps = ("bias", "variance")
 
     def propose(self, situation: Situation) -> Proposal | Decline:
         if situation.columns_are_fixed:
@@ -22,6 +22,8 @@ class MoreFeatures(Remedy):
         if shape.problem.image_shape:
             reason = "edges say more about an image than its pixels do"
             return situation.compare(reason, EDGES_PROMISE, [{"features.gradients": True}])
+        if situation.gap == "variance":  # edges are the one kind of column that lets a model learn from fewer rows
+            return Decline("more columns seldom lower variance")
         if shape.characters and not subject.get("features.characters"):
             promise = _for_the_family(situation, "features.characters", CHARACTERS_PROMISE)
             reason = "character n-grams catch what whole words miss"

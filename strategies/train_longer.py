@@ -1,5 +1,7 @@
 """train_longer: more rounds or epochs, with the learning rate to match, and more of the rows if a sample was used."""
 
+from dataclasses import replace
+
 from ngauto.remedy import Decline, Knob, Proposal, Remedy, Settings, Situation, span
 
 LONGER, MUCH_LONGER, FAR_LONGER = 0.15, 0.35, 0.6  # shares of a knob's range
@@ -8,6 +10,7 @@ UNHURRIED = 150  # rounds: a model that stops after under half as many took step
 MIN_LENGTH = 10
 MIN_ROW_SHARE = 0.01
 WHEN_ONLY_AVERAGING = 0.2  # of the prior: more trees in a forest only steady its mean
+WHILE_LEARNING = 2  # times the prior
 
 
 class TrainLonger(Remedy):
@@ -30,11 +33,16 @@ class TrainLonger(Remedy):
         starts = gentler if stops_early else _for_one_cut_short(situation, counts, rates, gentler[0])
         promise = situation.prior * (1 if situation.family.overfits_with_length else WHEN_ONLY_AVERAGING)
         haste = UNHURRIED / max(situation.length or UNHURRIED, MIN_LENGTH)
-        if stops_early and rates and haste > 2:
+        if (
+            stops_early and rates and haste > 2 and not subject.adapted
+        ):  # on a few deployment rows, any model stops soon
             slowed = {name: knob.at(knob.position(subject.get(name) / haste)) for name, knob in rates.items()}
             starts.insert(0, slowed | {length_knob: max(subject.get(length_knob), 4 * UNHURRIED)})
             promise *= haste
-        return situation.search("the length and pace of training are tuned", promise, knobs, starts, brief=True)
+        study = situation.search("the length and pace of training are tuned", promise, knobs, starts, brief=True)
+        if situation.is_still_learning:  # its own curve shows that there is more to gain, typical or not
+            return replace(situation.from_typical(study), promise=WHILE_LEARNING * promise)
+        return situation.from_typical(study)
 
 
 def _for_one_cut_short(

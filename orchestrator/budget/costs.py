@@ -17,10 +17,11 @@ MIN_ROWS = 500  # that a model is cut down to for lack of time
 RECENT_FITS = 4  # of a family, that correct its estimates
 # A two-stage recipe fits its source model about once for each worker, and a small model for each fold.
 SOURCE_STAGE_FITS, SECOND_STAGE_FITS = 1.5, 0.2
+MAX_SLOWNESS = 2.0  # past this, the estimates are more likely off than the machine is slow
 FITTING_SHARE = 0.8  # of a trial's seconds; the rest is predicting
 
 
-def on_fewer_rows(recipe: Recipe, family: Family, shape: Shape, seconds: float) -> Recipe:
+def sampled_for_time(recipe: Recipe, family: Family, shape: Shape, seconds: float) -> Recipe:
     """Halves the recipe's rows until a fit is estimated to take no longer than this."""
     while fit_seconds(recipe, family, shape) > seconds and shape.rows * recipe.get("rows.share") > 2 * MIN_ROWS:
         recipe = recipe.changed({"rows.share": recipe.get("rows.share") / 2})
@@ -58,6 +59,12 @@ class CostModel:
         """Seconds for one fold's fit here."""
         return self.work(recipe) * geometric_mean(self._ratios.get(recipe.family, [1.0]))
 
+    @property
+    def slowness(self) -> float:
+        """How many times slower than a typical core this machine now is, by the fits of built-in families."""
+        ratios = [it for name, own in self._ratios.items() if not self.families[name].wraps_user_model for it in own]
+        return min(max(geometric_mean(ratios or [1.0]), 1.0), MAX_SLOWNESS)
+
     def trial(self, recipe: Recipe) -> float:
         """Seconds for all its folds, on one worker."""
         fits = float(len(self.split.folds(adapted=recipe.adapted)))
@@ -75,7 +82,7 @@ class CostModel:
         return WORKER_BYTES + rows + fit_memory(recipe, self.families[recipe.family], shape)
 
     def sampled(self, recipe: Recipe, seconds: float) -> Recipe:
-        return on_fewer_rows(recipe, self.families[recipe.family], self.shape, seconds)
+        return sampled_for_time(recipe, self.families[recipe.family], self.shape, seconds)
 
     def settled(self, trial: Trial) -> Recipe:
         """The trial's recipe for the final fit: as long as early stopping found best, with no rows set aside."""

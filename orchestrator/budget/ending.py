@@ -1,12 +1,14 @@
 """The time that is kept back for the end of a run: the final fits, the test score and the report."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ngauto.budget.clock import Clock
 from ngauto.budget.costs import CostModel
 from ngauto.budget.final_fits import SHARE_FOR_MORE_ROWS, FinalFit, wall_seconds
+from ngauto.recipe import Recipe
 from ngauto.record.events import Trial
 
 # For the last analyses, the report without its charts, and the interpreter's exit.
@@ -15,6 +17,7 @@ CLOSING_SHARE, MAX_CLOSING_SECONDS = 0.005, 30.0  # a longer run has a longer lo
 CLOSING_SECONDS_PER_ROW = 1e-6
 AFTER_THE_FITS = 0.75  # of those seconds: the rest is spent while the workers still fit
 EXIT_SECONDS = 0.3  # after the charts
+PYTORCH_EXIT_SECONDS = 0.5  # more, in a process that has loaded it
 
 # For all charts, or else for the ledger's two. A run that can afford neither draws what its spare time allows.
 CHART_SECONDS, MAX_CHARTS_SHARE = (2.0, 0.15), (0.035, 0.015)
@@ -23,6 +26,9 @@ LATENCY_SHARE = 0.08  # under goal.max_latency, for trying smaller blends and fo
 
 MAX_ENDING_SHARE = 0.35  # of the budget: past this, fold models are delivered rather than the search cut further
 ENDING_MARGIN = 1.15  # the estimate of a final fit is about this uncertain
+# A late fit costs more where there is no mean of fold models to fall back on, as for the user's own model, and where it
+# would have added the test rows to a few deployment rows.
+WIDE_MARGIN = 1.6
 MIN_TEST_SHARE = 0.06  # of the rows: a second fit that adds fewer gains too little to keep time back for
 
 # A model that varies by its seed is delivered as the mean of a few, as far as fitting and predicting stay cheap.
@@ -52,7 +58,11 @@ class Ending:
     def closing_seconds(self) -> float:
         by_budget = min(CLOSING_SHARE * self.clock.budget, MAX_CLOSING_SECONDS)
         by_rows = CLOSING_SECONDS_PER_ROW * len(self.costs.split.dataset.sample)
-        return CLOSING_SECONDS + by_budget + by_rows + self._chart_seconds
+        return self.costs.slowness * (CLOSING_SECONDS + by_rows) + by_budget + self._slow_exit + self._chart_seconds
+
+    @property
+    def _slow_exit(self) -> float:
+        return PYTORCH_EXIT_SECONDS if "torch" in sys.modules else 0.0
 
     @property
     def _chart_seconds(self) -> float:
@@ -65,7 +75,7 @@ class Ending:
 
     @property
     def seconds_for_charts(self) -> float:
-        return self.clock.left - EXIT_SECONDS
+        return self.clock.left - EXIT_SECONDS - self._slow_exit
 
     @property
     def importance_seconds(self) -> float:
@@ -93,8 +103,17 @@ class Ending:
         if not self.refit:
             return 0.0
         seconds = min(self.clock.left - self.closing_seconds, MAX_ENDING_SHARE * self.clock.budget)
-        load = self.costs.refit(trial) / self.costs.workers / max(seconds, 1e-3)
+        fits = self.copies if trial.recipe.adapted else 1  # only then is the second worth a member of the blend
+        load = fits * self.costs.refit(trial) / self.costs.workers / max(seconds, 1e-3)
         return self.clock.cost(measured=load, estimated=0.0)
+
+    def seconds_to_refit(self, recipe: Recipe) -> float:
+        """What would have to be kept back, should this untried recipe become the champion."""
+        turns = math.ceil(self.copies / self.costs.workers) if self.refit else 0
+        return self._margin(recipe) * turns * self.costs.fit(recipe) * self.costs.refit_scale(recipe)
+
+    def _margin(self, recipe: Recipe) -> float:
+        return WIDE_MARGIN if recipe.adapted or self.costs.families[recipe.family].wraps_user_model else ENDING_MARGIN
 
     def final_fit(self, trial: Trial) -> FinalFit:
         return FinalFit(trial.recipe, self.costs.settled(trial), self._seeds(trial), self.costs.refit(trial))
@@ -112,7 +131,7 @@ class Ending:
 
     def _seconds_for(self, members: Sequence[Trial], *, on_all_rows: bool) -> float:
         """`on_all_rows` keeps time to fit on all of them what the search could afford only on a sample."""
-        fits, margin = [self.final_fit(trial) for trial in members if self.refit], ENDING_MARGIN
+        fits, margin = [self.final_fit(trial) for trial in members if self.refit], self._margin(members[0].recipe)
         if on_all_rows and any(fit.is_sampled for fit in fits):
             fits = [fit.on_more_rows(self.costs, math.inf) if fit.is_sampled else fit for fit in fits]
             margin /= SHARE_FOR_MORE_ROWS

@@ -9,7 +9,7 @@ from ngauto.budget.ending import Ending
 from ngauto.recipe import Recipe
 
 FEW_FITS = 80  # a budget that buys fewer is planned as for a slow model
-BLEND_SECONDS = 0.15  # a blend needs no fit, so it may start this long after the search's deadline
+BLEND_SECONDS = 0.5  # a blend gains more than the final fits lose by waiting, so it starts if this much is left
 SLACK_SHARE, MAX_SLACK_SECONDS = 0.01, 1.0  # for a trial that is nearly done at the deadline
 TRIAL_MARGIN = 1.1  # on a trial's expected time, before it is let to start
 
@@ -91,7 +91,7 @@ class RoundBudget:
 
     def allows_trial(self, recipe: Recipe) -> bool:
         """Whether there is time for its trial and, should it win, for its final fit."""
-        refit = self.costs.fit(recipe) * self.costs.refit_scale(recipe) if self.ending.refit else 0.0
+        refit = self.ending.seconds_to_refit(recipe)
         kept_back = self.clock.budget - self.ending.closing_seconds - self.deadline
         trial = self.encoding([recipe]) + TRIAL_MARGIN * self.costs.wall(recipe)
         return self.allows(self.backlog() + trial + max(refit - kept_back, 0))
@@ -108,7 +108,9 @@ class RoundBudget:
         return self._overhead + self.encoding(trials) + seconds, any(map(self.allows_trial, trials))
 
     def price_combination(self) -> tuple[float, bool]:
-        in_time = self.trials_left > 0 and self.clock.spent < self.search_deadline + BLEND_SECONDS
+        in_time = (
+            self.trials_left > 0 and self.ending.seconds_for_last_fits - self.ending.latency_seconds > BLEND_SECONDS
+        )
         return COMBINE_OVERHEAD * self._overhead, in_time
 
     def price_resplit(self, members: Sequence[Recipe], growth: float) -> tuple[float, bool]:

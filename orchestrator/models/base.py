@@ -50,6 +50,10 @@ class Family(ABC):
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         """Classes arrive numbered from 0 with none missing, and there are at least two of them."""
 
+    def typical(self, shape: Shape, seconds: float) -> Settings:
+        """Values that work well on most tables. A model that the user names is tried at these first."""
+        return self.starts(shape, seconds)[0]
+
     def hyperparameters(self, shape: Shape) -> set[str]:
         """Every name that a recipe may set. The class's own knobs count even where the user has replaced them."""
         stopping = {"stop"} if self.length_knob else set()

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ngauto.diagnosis.gaps import Diagnosis
+from ngauto.diagnosis.analyses import Shift
+from ngauto.diagnosis.gaps import GAPS, Diagnosis, GapName
 from ngauto.policy.candidates import Candidate
 from ngauto.recipe import Recipe
 from ngauto.record.events import Chosen, Outcome, Round
@@ -113,11 +114,23 @@ def _in_order(awake: Sequence[Candidate], diagnosis: Diagnosis, history: History
     """An interrupted round goes on first. The run's first round is the dominant gap's, if any remedy will take it."""
     unfinished = history.unfinished and (history.unfinished.remedy, history.unfinished.subject)
 
+    first_gaps = _first_gaps(diagnosis, history.start.shift) if not history.rounds else GAPS
+
     def order(it: Candidate) -> tuple[bool, bool, bool, float]:
-        off_the_gap = not history.rounds and it.gap != (diagnosis.dominant or it.gap)
-        return (it.remedy.name, it.subject) != unfinished, not it.proposal.at_once, off_the_gap, -rank(it)
+        return (it.remedy.name, it.subject) != unfinished, not it.proposal.at_once, it.gap not in first_gaps, -rank(it)
 
     return sorted(awake, key=order)
+
+
+def _first_gaps(diagnosis: Diagnosis, shift: Shift | None) -> Sequence[GapName]:
+    """The dominant gap, and an unclear mismatch where deployment's rows are seen to differ.
+
+    Those rows may be no harder than the training rows, and still teach the model much.
+    """
+    if diagnosis.dominant is None:
+        return GAPS
+    is_likely = diagnosis.gaps["mismatch"].verdict == "unclear" and shift is not None and shift.kinds
+    return (diagnosis.dominant, "mismatch") if is_likely else (diagnosis.dominant,)
 
 
 def _why_this_gap(candidate: Candidate, diagnosis: Diagnosis) -> str:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ngauto.budget.costs import on_fewer_rows
+from ngauto.budget.costs import sampled_for_time
 from ngauto.budget.rounds import FEW_FITS
 from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.errors import InputError
@@ -83,7 +83,7 @@ def _sized_start(setup: Setup, family: Family, shape: Shape, allowance: float) -
     if setup.named:
         return _start(setup, family, shape, allowance)
     seconds = min(START_ALLOWANCES * allowance, START_SECONDS + START_SECONDS_PER_ROW * shape.rows)
-    return on_fewer_rows(_start(setup, family, shape, seconds), family, shape, MAX_START_ALLOWANCES * allowance)
+    return sampled_for_time(_start(setup, family, shape, seconds), family, shape, MAX_START_ALLOWANCES * allowance)
 
 
 def _timed(state: RunState, family: UserModel, start: Recipe, estimate: float) -> tuple[float, bool]:

@@ -16,7 +16,10 @@ from ngauto.session.state import RunState
 SHARE_OF_WORK = 0.06  # of what the rounds since the last probe have cost, that the next may
 CURVE_HALVINGS = 3  # for the learning curve that a run ends with
 MIN_ROWS = 15
-BASELINE_SECONDS = 1.0  # for one fit, at most: a baseline need only show that better is possible
+BASELINE_ALLOWANCES, BASELINE_SECONDS = (
+    0.25,
+    1.0,
+)  # for one fit, at most: a baseline need only show that better is possible
 QUICK_BASELINES = ("lightgbm", "linear")
 THOROUGH_BASELINES = (*QUICK_BASELINES, "kernel", "extra_trees")  # for `diagnose`, which has no search to follow
 
@@ -25,7 +28,7 @@ def baselines(state: RunState, names: Sequence[str], lead: Recipe) -> list[Recip
     """Untuned built-in models, as a yardstick. They are delivered only where the starting model may be replaced."""
     shape, allowance = state.cv.costs.shape, state.clock.fit_allowance(state.workers, state.history.plan.folds)
     families = [state.setup.families[name] for name in names if state.setup.named or name != lead.family]
-    seconds = min(allowance / 2, BASELINE_SECONDS)
+    seconds = min(BASELINE_ALLOWANCES * allowance, BASELINE_SECONDS)
     recipes = [
         state.cv.costs.sampled(Recipe(family=family.name, settings=family.starts(shape, seconds)[0]), allowance)
         for family in families

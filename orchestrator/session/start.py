@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 
 from ngauto.budget.rounds import FEW_FITS
+from ngauto.delivery.model import Model
 from ngauto.diagnosis.analyses import Shift
 from ngauto.diagnosis.ladder import diagnose
 from ngauto.errors import RunError
 from ngauto.metrics.labels import Recall
+from ngauto.models.user.family import UserModel
 from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Began, Planned
 from ngauto.session.analyses import labelled_shift, unlabelled_shift
 from ngauto.session.diagnose import best_known, ladder_of
 from ngauto.session.probes import QUICK_BASELINES, THOROUGH_BASELINES, baselines, on_fewer_rows, probe
-from ngauto.session.publish import publish_champion
+from ngauto.session.publish import predicting, publish_champion
 from ngauto.session.state import RunState
 
 FALLBACKS = 2  # other families that are tried, should the default one fail on this table
@@ -28,7 +30,12 @@ def begin(state: RunState, planned: Planned, *, thorough: bool = False) -> Began
     champion = _starting_model(state, planned)
     if isinstance(setup.metric, Recall) or champion.threshold is not None:  # recall has no meaning at any other
         champion = oof.predictions().with_best_threshold(champion)
-    publish_champion(state, champion)
+    manifest = publish_champion(state, champion)
+    if isinstance(
+        setup.named, UserModel
+    ):  # the end of the run needs its libraries here, and has no time to import them
+        with predicting(setup):
+            Model.of(manifest, state.folder.path)
 
     deadline = state.clock.spent + MAX_PROBING_SHARE * state.clock.left
     if state.uses_baselines or (thorough and setup.human is None):

@@ -194,7 +194,7 @@ def estimator_search(build, kind, X, y):
     from sklearn.metrics import get_scorer
     from sklearn.model_selection import KFold, StratifiedKFold
 
-    from ngauto.models.user.known_knobs import known_knobs
+    from ngauto.models.user.known_knobs import UNSET, by_part, known_knobs
 
     splitter = KFold if kind == "regression" else StratifiedKFold
     folds = list(splitter(3 if len(y) > ROWS_FOR_FEWER_FOLDS else 5, shuffle=True, random_state=0).split(X, y))
@@ -216,9 +216,8 @@ def estimator_search(build, kind, X, y):
         model = fitted(params, slice(None), -1)
         return model.predict(rows) if kind == "regression" else model.predict_proba(rows)
 
-    knobs, unset = known_knobs(build())
     own = {name: value for name, value in build().get_params().items() if value is not None}
-    return knobs, unset | own, objective, predict
+    return known_knobs(build()), by_part(build(), UNSET) | own, objective, predict
 
 
 def network_search(train, kind, X, y):

@@ -89,7 +89,8 @@ def test_early_stopping_cuts_boosting_short(runner):
     model = {"family": "lightgbm", "params": {"rounds": 400, "learning_rate": 0.3}}
     audit = runner.only("early_stopping", classes(800), goal={"human_level": 0.2}, model=model, trials=3)
     assert accepted(audit)[0] == ("variance", "early_stopping")
-    assert audit.history.finished.members[0].recipe.get("rounds") < 100
+    delivered = audit.history.finished.members[0].recipe
+    assert delivered.get("rounds") * delivered.get("learning_rate") < 100 * 0.3
 
 
 def test_fewer_features_drops_idle_columns(runner):
@@ -220,3 +221,23 @@ def test_a_well_known_estimator_needs_no_table_of_knobs(runner):
         trials=3,
     )
     assert audit.history.finished.paste["max_depth"] > 1
+
+
+def test_a_careless_booster_leaps_to_typical_values_on_the_side_of_its_gap(runner):
+    model = {"estimator": "lightgbm:LGBMRegressor", "params": {"num_leaves": 400, "min_child_samples": 60}}
+    audit = runner.only("capacity", values(1500), goal={"human_level": 0}, model=model, trials=2)
+    leap = audit.history.trials[audit.history.rounds[0].tried[0]].recipe
+    assert audit.history.rounds[0].gap == "bias"
+    assert (leap.get("num_leaves"), leap.get("min_child_samples")) == (400, 15)  # fewer leaves would add bias
+
+
+def test_early_stopping_slows_a_hot_booster(runner):
+    model = {"estimator": "lightgbm:LGBMClassifier", "params": {"learning_rate": 0.5, "min_child_samples": 2}}
+    audit = runner.only("early_stopping", classes(800), goal={"human_level": 0.2}, model=model, trials=2)
+    assert audit.history.champion.lead.get("learning_rate") < 0.1
+
+
+def test_edges_are_tried_first_where_pixels_overfit(runner):
+    rows = load_digits(as_frame=True).frame.rename(columns={"target": "y"}).head(400)
+    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, trials=1)
+    assert (audit.history.rounds[0].gap, audit.history.rounds[0].remedy) == ("variance", "more_features")

@@ -19,7 +19,7 @@ from ngauto.models.user import boosters
 from ngauto.models.user.family import UserModel
 from ngauto.models.user.fitted_estimator import FittedEstimator
 from ngauto.models.user.inputs import Inputs, ScaledMatrix, Table, TreeTable
-from ngauto.models.user.known_knobs import known_knobs, spelling
+from ngauto.models.user.known_knobs import TYPICAL, UNSET, by_part, known_knobs, spelling
 from ngauto.models.user.parts import (
     column_settings,
     column_transformers,
@@ -49,7 +49,7 @@ class Estimator(UserModel):
         built = self._checked({}, "model.params" if model.params else "model.estimator")
         prefix, final = steps_of(built)[-1]
         own = self._arguments() | params_of(built) | model.params
-        known, unset = known_knobs(built)
+        known, unset = known_knobs(built), by_part(built, UNSET)
         for name, knob in (model.knobs or {}).items():
             if name not in own and name not in unset and not boosters.is_booster(final):  # boosters take any name
                 raise InputError(f"model.knobs: the estimator has no parameter {name!r}. {did_you_mean(name, own)}")
@@ -57,6 +57,7 @@ class Estimator(UserModel):
         usable = {name: knob for name, knob in known.items() if name in own or name in unset}
         super().__init__(type(built).__name__, own, usable if model.knobs is None else model.knobs, unset)
 
+        self.typical_values = by_part(built, TYPICAL)
         self.title = type(final).__name__ + ("" if final is built else " pipeline")
         self.degrees = {name: own[name] for name, knob in known.items() if knob.role == "degree"}
         self.takes_weights = has_fit_parameter(final, "sample_weight")

@@ -35,6 +35,7 @@ class UserModel(Family):
         self.table = dict(knobs)
         values = {name: defaults.get(name) if own.get(name) is None else own[name] for name in knobs}
         self.current: Settings = json.loads(json.dumps(values, default=repr), parse_constant=str)
+        self.typical_values: Settings = {}
         self.degrees: Settings = {}  # the degrees of its polynomial features, by hyperparameter
         self.on_gpu = any(_names_a_gpu(name, value) for name, value in own.items())
         self.words = frozenset(_strings(list(own.values())))  # any of them may name a column
@@ -55,6 +56,9 @@ class UserModel(Family):
 
     def starts(self, shape: Shape, seconds: float) -> list[Settings]:
         return [self.current]
+
+    def typical(self, shape: Shape, seconds: float) -> Settings:
+        return self.typical_values
 
     def seconds(self, params: Settings, shape: Shape) -> float:
         """Only the proportions are known: time grows with the rows, and with each count of rounds or epochs."""

@@ -1,5 +1,6 @@
 """The hyperparameters to tune in well-known estimators and training functions, so that they need no `model.knobs`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ngauto.knobs import Knob, Settings, one_of, span
@@ -69,6 +70,32 @@ UNSET: dict[str, Settings] = {
     },
     "CatBoost": {"depth": 6, "l2_leaf_reg": 3.0, "iterations": 1000, "learning_rate": 0.03},
 }
+# Values that work well on most tables, by a class that the estimator is or inherits from.
+TYPICAL: dict[str, Settings] = {
+    "BaseDecisionTree": {"max_depth": 10, "min_samples_leaf": 15},
+    "BaseForest": {"max_depth": 30, "min_samples_leaf": 2, "max_features": 0.5, "n_estimators": 150},
+    "KNeighborsMixin": {"n_neighbors": 15},
+    "BaseMultilayerPerceptron": {"hidden_layer_sizes": [128, 64], "alpha": 0.1, "max_iter": 150},
+    "BaseGradientBoosting": {"learning_rate": 0.07, "n_estimators": 300, "max_depth": 4, "subsample": 0.8},
+    "BaseHistGradientBoosting": {"learning_rate": 0.07, "max_iter": 300, "max_leaf_nodes": 20, "min_samples_leaf": 20},
+    "LGBMModel": {
+        "learning_rate": 0.07,
+        "n_estimators": 300,
+        "num_leaves": 16,
+        "min_child_samples": 15,
+        "reg_lambda": 3.0,
+        "colsample_bytree": 0.6,
+    },
+    "XGBModel": {
+        "learning_rate": 0.07,
+        "n_estimators": 300,
+        "max_depth": 5,
+        "reg_lambda": 5.0,
+        "subsample": 0.8,
+        "colsample_bytree": 0.6,
+    },
+    "CatBoost": {"learning_rate": 0.05, "iterations": 1000, "depth": 6, "l2_leaf_reg": 3.0},
+}
 # Other names for a knob. Where the user has set one, the knob goes by it, since the library would ignore or refuse
 # the usual name beside it. LightGBM has more aliases, but prefers the usual name to each of those.
 ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
@@ -89,34 +116,42 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "learning_rate": ("eta",),
     },
 }
-# The usual names of a training function's arguments.
-ARGUMENTS: dict[tuple[str, ...], Knob] = {
-    ("epochs", "n_epochs", "num_epochs", "max_epochs"): span("length", 2, 300),
-    ("lr", "learning_rate"): span("length", 1e-4, 0.1, inverse=True),
-    ("weight_decay", "l2"): span("lambda", 1e-6, 1.0),
-    ("dropout", "dropout_rate"): span("lambda", 0.0, 0.6, log=False),
-    ("width", "hidden", "hidden_size", "hidden_dim", "hidden_units", "units"): span("capacity", 4, 512),
-    ("layers", "n_layers", "num_layers", "hidden_layers"): span("capacity", 1, 4, log=False),
-    ("batch_size",): span("other", 16, 1024),
+# The usual names of a training function's arguments, each with its range and its typical value.
+ARGUMENTS: dict[tuple[str, ...], tuple[Knob, float | None]] = {
+    ("epochs", "n_epochs", "num_epochs", "max_epochs"): (span("length", 2, 300), 40),
+    ("lr", "learning_rate"): (span("length", 1e-4, 0.1, inverse=True), 0.005),
+    ("weight_decay", "l2"): (span("lambda", 1e-6, 1.0), None),  # its scale depends on the optimiser
+    ("dropout", "dropout_rate"): (span("lambda", 0.0, 0.6, log=False), 0.1),
+    ("width", "hidden", "hidden_size", "hidden_dim", "hidden_units", "units"): (span("capacity", 4, 512), 128),
+    ("layers", "n_layers", "num_layers", "hidden_layers"): (span("capacity", 1, 4, log=False), 2),
+    ("batch_size",): (span("other", 16, 1024), None),
 }
+TYPICAL_ARGUMENTS: Settings = {name: value for names, (_, value) in ARGUMENTS.items() for name in names if value}
 
 
-def known_knobs(estimator: Any) -> tuple[dict[str, Knob], Settings]:
-    """The knobs of the estimator and of all its parts, and the values that their libraries use for unset ones."""
-    nested = {f"{name}__": part for name, part in params_of(estimator).items() if hasattr(part, "get_params")}
-    knobs: dict[str, Knob] = {}
-    unset: Settings = {}
-    for prefix, part in ({"": estimator} | nested).items():
-        if isinstance(part, type):
-            continue
-        kinds = lineage(part)
-        for table in (table for names, table in KNOWN.items() if kinds.intersection(names)):
-            knobs |= {prefix + spelling(part, name): knob for name, knob in table.items()}
-        if "LGBMModel" in kinds and (part.max_depth or 0) > 0:  # that limit, not num_leaves, may be what binds
+def known_knobs(estimator: Any) -> dict[str, Knob]:
+    """The knobs of the estimator and of all its parts."""
+    knobs = by_part(estimator, {kind: table for kinds, table in KNOWN.items() for kind in kinds})
+    for prefix, part in _parts(estimator).items():
+        if "LGBMModel" in lineage(part) and (part.max_depth or 0) > 0:  # that limit, not num_leaves, may be what binds
             knobs[f"{prefix}max_depth"] = _DEPTH["max_depth"]
-        for kind in kinds.intersection(UNSET):
-            unset |= {prefix + spelling(part, name): value for name, value in UNSET[kind].items()}
-    return knobs, unset
+    return knobs
+
+
+def by_part(estimator: Any, tables: Mapping[str, Settings]) -> Settings:
+    """What these tables hold for the estimator and its parts, under the names that its `set_params` takes."""
+    return {
+        prefix + spelling(part, name): value
+        for prefix, part in _parts(estimator).items()
+        for kind, table in tables.items()
+        if kind in lineage(part)
+        for name, value in table.items()
+    }
+
+
+def _parts(estimator: Any) -> dict[str, Any]:
+    nested = {f"{name}__": part for name, part in params_of(estimator).items() if hasattr(part, "get_params")}
+    return {prefix: part for prefix, part in ({"": estimator} | nested).items() if not isinstance(part, type)}
 
 
 def spelling(estimator: Any, name: str) -> str:
@@ -129,7 +164,7 @@ def spelling(estimator: Any, name: str) -> str:
 def argument_knobs(arguments: Settings) -> dict[str, Knob]:
     """The knobs among a training function's arguments, each with a range wide enough to hold the user's own value."""
     knobs = {}
-    for names, knob in ARGUMENTS.items():
+    for names, (knob, _) in ARGUMENTS.items():
         for name in names:
             own = arguments.get(name)
             if type(own) is int or (type(own) is float and not knob.is_integer):

@@ -17,7 +17,7 @@ from ngauto.models.base import Fitting, Predictor
 from ngauto.models.user.family import UserModel
 from ngauto.models.user.fitted_estimator import FittedEstimator, Output, is_torch_module, predictions
 from ngauto.models.user.inputs import Inputs, ScaledMatrix, Table
-from ngauto.models.user.known_knobs import argument_knobs
+from ngauto.models.user.known_knobs import TYPICAL_ARGUMENTS, argument_knobs
 from ngauto.utils.arrays import Array
 
 SUPPLIED = ("dev", "report", "sample_weight")  # the arguments that ngauto passes to a function that names them
@@ -56,6 +56,7 @@ class TrainingFunction(UserModel):
         middles = {argument: knob.at(0.5) for argument, knob in knobs.items() if argument not in own}
         super().__init__(name, own, knobs, middles)
         self.function, self.fixed = function, middles | model.params
+        self.typical_values = TYPICAL_ARGUMENTS
         self.title = f"{name}()"
         self.takes_weights = "sample_weight" in self.supplied
         self.reads_table = model.preprocess is False
