@@ -51,8 +51,9 @@ class Ending:
     @property
     def copies(self) -> int:
         """The final fits of a member that time is kept for: one without the carved-out test rows, and one with."""
-        split = self.costs.split
-        return 2 if split.parts.test_is_carved and split.sizes.test > MIN_TEST_SHARE * split.sizes.everything else 1
+        parts, sizes = self.costs.split.parts, self.costs.split.sizes
+        rows_like_them = sizes.pool + sizes.test if parts.two_distributions else sizes.everything
+        return 2 if parts.test_is_carved and sizes.test > MIN_TEST_SHARE * rows_like_them else 1
 
     @property
     def closing_seconds(self) -> float:
@@ -146,7 +147,7 @@ class Ending:
         )
 
     def _seeds(self, trial: Trial) -> int:
-        if not self.costs.families[trial.recipe.family].varies_by_seed or self.has_latency_limit:
+        if not self.costs.families[trial.recipe.family].varies_by_seed:
             return 1
         once = self.clock.cost(measured=self.costs.refit(trial), estimated=self.costs.work(trial.recipe))
         minutes = min(max(self.clock.budget / 60, 1), MAX_SEEDS_MINUTES)

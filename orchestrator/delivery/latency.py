@@ -42,6 +42,10 @@ def row_seconds(model: Model, dataset: Dataset) -> float:
     return _median_seconds(model.predict, dataset.examples.to_dict("records"))
 
 
+def is_in_time(model: Model, dataset: Dataset, limit: float) -> bool:
+    return row_seconds(model, dataset) <= HEADROOM * limit
+
+
 def within_latency(
     model: Model,
     dataset: Dataset,
@@ -75,7 +79,7 @@ def within_latency(
         for members in _promising_subsets(model, dataset, whole, allowed)
     ]
     candidates = sorted(blends, key=loss)
-    in_time = next((one for one in candidates if row_seconds(one.model, dataset) <= allowed), None)
+    in_time = next((one for one in candidates if is_in_time(one.model, dataset, limit)), None)
     can_distil = seconds > 0 and bool(model.manifest.layout.sources)
     if can_distil and (in_time is None or loss(in_time) > (1 + NOT_WORTH_DISTILLING) * loss(champion)):
         student = _student(champion, dataset, train, dev[compared], allowed, seconds)

@@ -8,7 +8,7 @@ import math
 
 from ngauto.budget.final_fits import affordable, with_more_rows
 from ngauto.delivery.final_fit import FinalFitting
-from ngauto.delivery.latency import within_latency
+from ngauto.delivery.latency import is_in_time, within_latency
 from ngauto.delivery.manifest import Manifest, Part
 from ngauto.delivery.model import Model
 from ngauto.delivery.monotone import verify_monotone
@@ -86,6 +86,10 @@ class FinalModel:
         state, limit = self.state, self.state.setup.config.goal.max_latency
         if limit is None:
             return model
+        if not is_in_time(model, state.dataset, limit):  # further seeds gain least for their time, so they go first
+            parts = [it.but(files=it.files[:1]) if self.is_refitted(it) else it for it in model.manifest.parts]
+            fitted = [fits[: len(part.files)] for part, fits in zip(parts, model.fitted, strict=True)]
+            model = Model(model.manifest.but(parts=tuple(parts)), fitted, model.attachments)
         dev, fold = state.cv.oof.predictions(), state.cv.split.final_fold_without_test
         return within_latency(
             model,

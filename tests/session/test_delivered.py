@@ -91,3 +91,9 @@ def test_a_distilled_model_is_the_one_that_is_scored_and_the_user_is_told(runner
     assert finished.distilled
     assert finished.test.value == pytest.approx(rmse(runner.model, rows))
     assert "distilled" in (runner.output / "report.html").read_text()
+
+
+def test_time_is_kept_to_learn_from_a_few_deployment_rows_that_were_sealed(runner):
+    with runner.state(values(5000), data={"dev": values(200, seed=1)}, model={"family": "linear"}, trials=0) as state:
+        runner.finish(state)
+        assert state.ending.copies == 2
