@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ngauto.diagnosis.findings import RowsEffect
 from ngauto.diagnosis.gaps import Diagnosis, GapName
 from ngauto.diagnosis.ladder import Ladder, Level, TestRung, diagnose
-from ngauto.diagnosis.reference import REFERENCE_TIMES, gain_from_rows
+from ngauto.diagnosis.reference import REFERENCE_TIMES, carried_over, gain_from_rows
 from ngauto.evaluation.out_of_fold import OutOfFoldPredictions
 from ngauto.metrics.estimate import Estimate
 from ngauto.recipe import Champion
@@ -75,7 +75,7 @@ def rows_effect(oof: OutOfFoldPredictions, model: Champion, probes: Sequence[Pro
     """From the latest probe of this model's family, or else of any. With none, from the model's own rungs."""
     measured = [(probe.recipe.family, probe.effect) for probe in reversed(probes) if probe.effect]
     own = [effect for family, effect in measured if family == model.lead.family]
-    if measured:
-        return own[0] if own else measured[0][1]
     train, held_out = (oof.estimate(model, rung).value for rung in ("train", oof.held_out_rung))
+    if measured:
+        return carried_over(own[0] if own else measured[0][1], held_out, held_out - train)
     return RowsEffect(loss=held_out, train_gap=0.0 if math.isnan(held_out - train) else held_out - train)

@@ -15,7 +15,7 @@ from runs import config_for, on_each_core, state_for, tasks_in
 
 from ngauto.diagnosis.findings import RowsEffect
 from ngauto.diagnosis.outlook import gain_from_time
-from ngauto.diagnosis.reference import REFERENCE_TIMES, WEIGHT, forecast, gain_from_rows
+from ngauto.diagnosis.reference import REFERENCE_TIMES, WEIGHT, carried_over, forecast, gain_from_rows
 from ngauto.session.run import run_to_the_end
 
 MAX_ROWS, MIN_ROWS = 14_000, 2000
@@ -39,11 +39,11 @@ def cases_from(name, brief, other_rows, long, on_all_rows):
     for history in (brief, other_rows, long):
         probes = [probe for probe in history.probes if probe.effect]
         effect = ([it for it in probes if it.recipe.family == history.champion.lead.family] or probes)[-1].effect
-        dev = loss_of(history, history.diagnosis.errors.dev)
+        train, dev = (loss_of(history, it) for it in (history.diagnosis.errors.train, history.diagnosis.errors.dev))
         gains = [(past.at, past.expected_gain) for past in history.rounds if past.accepted]
         yield {
             "task": name,
-            "effect": effect.model_dump_json(),
+            "effect": carried_over(effect, dev, dev - train).model_dump_json(),
             "rows_true": 1 - holdout(on_all_rows) / holdout(history),
             "time_said": gain_from_time(gains, history.spent, dev, cut_short=True).value / dev,
             "time_true": 1 - holdout(long) / holdout(brief) if history is brief else np.nan,

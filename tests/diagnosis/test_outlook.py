@@ -4,7 +4,7 @@ from ngauto.diagnosis.findings import Interval, RowsEffect
 from ngauto.diagnosis.gaps import Errors, diagnose_numbers
 from ngauto.diagnosis.outlook import gain_from_time, outlook
 from ngauto.diagnosis.progress import gain_by_gap
-from ngauto.diagnosis.reference import gain_from_rows
+from ngauto.diagnosis.reference import carried_over, gain_from_rows
 
 VARIANCE = Errors(human=0.1, train=0.1, dev=0.2)
 
@@ -43,6 +43,16 @@ def test_each_doubling_gains_less_and_no_number_of_rows_gains_the_whole_loss():
     two, four, eight = (gain_from_rows(effect, 0.2, times, bounded=True) for times in (2, 4, 8))
     assert two.value > four.value - two.value > eight.value - four.value > 0
     assert eight.low < eight.value < eight.high < 0.2
+
+
+def test_a_model_that_hardly_overfits_gains_little_from_rows_whatever_an_earlier_one_would_have():
+    boosted = RowsEffect(loss=1.06, train_gap=0.3, averaging=about(0.04), doubling=about(0.05))
+
+    def gain(loss, train_gap):
+        return gain_from_rows(carried_over(boosted, loss, train_gap), loss, 8, bounded=True).value
+
+    assert gain(1.06, 0.3) == gain_from_rows(boosted, 1.06, 8, bounded=True).value > 0.1
+    assert gain(1.0, 0.02) < 0.02
 
 
 def test_a_gain_is_split_among_the_gaps_exactly_and_fitting_below_the_level_counts_for_none():
