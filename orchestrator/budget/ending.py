@@ -28,7 +28,8 @@ MAX_ENDING_SHARE = 0.35  # of the budget: past this, fold models are delivered r
 ENDING_MARGIN = 1.15  # the estimate of a final fit is about this uncertain
 # A late fit costs more where there is no mean of fold models to fall back on, as for the user's own model, and where it
 # would have added the test rows to a few deployment rows.
-WIDE_MARGIN = 1.6
+# A short fit is the less sure, as the coordinator's own work competes with it.
+EXTRA_MARGIN, MAX_EXTRA_SECONDS = 0.45, 10.0
 MIN_TEST_SHARE = 0.06  # of the rows: a second fit that adds fewer gains too little to keep time back for
 
 # A model that varies by its seed is delivered as the mean of a few, as far as fitting and predicting stay cheap.
@@ -111,10 +112,11 @@ class Ending:
     def seconds_to_refit(self, recipe: Recipe) -> float:
         """What would have to be kept back, should this untried recipe become the champion."""
         turns = math.ceil(self.copies / self.costs.workers) if self.refit else 0
-        return self._margin(recipe) * turns * self.costs.fit(recipe) * self.costs.refit_scale(recipe)
+        return self._with_margin(recipe, turns * self.costs.fit(recipe) * self.costs.refit_scale(recipe))
 
-    def _margin(self, recipe: Recipe) -> float:
-        return WIDE_MARGIN if recipe.adapted or self.costs.families[recipe.family].wraps_user_model else ENDING_MARGIN
+    def _with_margin(self, recipe: Recipe, seconds: float) -> float:
+        must_end = recipe.adapted or self.costs.families[recipe.family].wraps_user_model
+        return ENDING_MARGIN * seconds + (min(EXTRA_MARGIN * seconds, MAX_EXTRA_SECONDS) if must_end else 0.0)
 
     def final_fit(self, trial: Trial) -> FinalFit:
         return FinalFit(trial.recipe, self.costs.settled(trial), self._seeds(trial), self.costs.refit(trial))
@@ -132,12 +134,13 @@ class Ending:
 
     def _seconds_for(self, members: Sequence[Trial], *, on_all_rows: bool) -> float:
         """`on_all_rows` keeps time to fit on all of them what the search could afford only on a sample."""
-        fits, margin = [self.final_fit(trial) for trial in members if self.refit], self._margin(members[0].recipe)
+        fits, share = [self.final_fit(trial) for trial in members if self.refit], 1.0
         if on_all_rows and any(fit.is_sampled for fit in fits):
             fits = [fit.on_more_rows(self.costs, math.inf) if fit.is_sampled else fit for fit in fits]
-            margin /= SHARE_FOR_MORE_ROWS
+            share = SHARE_FOR_MORE_ROWS
         fitting = wall_seconds(fits, self.costs.workers, self.copies)
-        return margin * (fitting + (self._scoring(members) + self.importance_seconds) / self.costs.workers)
+        scoring = (self._scoring(members) + self.importance_seconds) / self.costs.workers
+        return self._with_margin(members[0].recipe, (fitting + scoring) / share)
 
     def _scoring(self, members: Sequence[Trial]) -> float:
         """Seconds to predict the test rows."""

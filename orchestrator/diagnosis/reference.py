@@ -13,7 +13,7 @@ REFERENCE_TIMES = 8  # the reference level is the loss at this many times the ro
 
 # 8 times the rows lower the log of the loss by WEIGHT times a geometric mean: of what the halves showed, and to this
 # power of the train gap. A product, since a forest's train gap is large even where no more rows would help.
-WEIGHT, TRAIN_GAP_POWER = 0.9, 0.4
+WEIGHT, TRAIN_GAP_POWER = 0.85, 0.4
 MIN_GAP_BY_HALVES = 0.25  # a train gap under this share of what the halves showed is taken for noise
 BAND = 2.2  # beside sampling noise, the true gain is within this factor of the forecast
 MIN_TRAIN_GAP = 0.02  # of the loss; it keeps the ratio of two small gaps from being noise

@@ -45,7 +45,7 @@ def test_a_worker_that_dies_while_its_child_lives_costs_one_task(warm, call, tmp
                 os.setsid()
             (tmp_path / "child").write_text(str(os.getpid()))
             time.sleep(600)
-        time.sleep(2 if leaves_the_group else 0.1)
+        time.sleep(3.5 if leaves_the_group else 0.1)
         os._exit(7)
 
     outcome = warm.submit(call(die), AMPLE).result(timeout=50)
