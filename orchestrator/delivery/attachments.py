@@ -15,6 +15,7 @@ from ngauto.delivery.student import Student
 from ngauto.errors import InputError
 from ngauto.models import storage
 
+FOR_ONNX_ONLY = ("train", "test")
 NEW_RUN = "Make a new run, whose run.start_from may name the old one"
 
 
@@ -26,10 +27,7 @@ class Attachments:
 
     @classmethod
     def read(cls, manifest: Manifest, folder: Path) -> "Attachments":
-        # Test rows that the final fit has used may calibrate intervals too. The user's own test file stays unused.
-        has_learnt_test = any(part.tested_files for part in manifest.parts)
-        for_onnx_only = ("train",) if has_learnt_test else ("train", "test")
-        wanted = {kind: name for kind, name in manifest.attachments.items() if kind not in for_onnx_only}
+        wanted = {kind: name for kind, name in manifest.attachments.items() if kind not in FOR_ONNX_ONLY}
         return cls({kind: (folder / MODELS / name).read_bytes() for kind, name in wanted.items()})
 
     @cached_property
@@ -52,8 +50,7 @@ class Attachments:
                     "Intervals need out-of-fold predictions, and this model holds none: an earlier ngauto stored its "
                     f"run, or it was refitted on other classes. {NEW_RUN}."
                 )
-            samples = [dev, self._decoded("test")] if "test" in self.stored else [dev]
-            conformal = Conformal.calibrate(samples, for_classes=bool(manifest.target.classes))
+            conformal = Conformal.calibrate(dev, for_classes=bool(manifest.target.classes))
         self._conformal = conformal
         return conformal
 

@@ -90,7 +90,6 @@ def _write_files(model: Model, source: Path, output: Path) -> tuple[Manifest, bo
 def _derived_attachments(model: Model) -> dict[Attachment, bytes]:
     """The attachments, with each sample of rows replaced by what is derived from it."""
     attachments, derived = model.attachments, dict(model.attachments.stored)
-    derived.pop("test", None)
     if derived.pop("dev", None):
         derived["intervals"] = storage.dumps(attachments.conformal(model.manifest))
     if derived.pop("reference", None):

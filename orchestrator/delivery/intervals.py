@@ -1,7 +1,6 @@
 """Conformal prediction, calibrated on out-of-fold predictions: intervals for values, and label sets for classes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +37,7 @@ SPREAD_MODEL: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Conformal(Storable, kind="conformal"):
-    """The sorted nonconformity scores of held-out rows.
+    """The sorted nonconformity scores of the dev rows.
 
     For a value, the score is the error divided by the spread that boosted trees expect for the row. For classes, it is
     minus the log of the true class's probability.
@@ -48,17 +47,16 @@ class Conformal(Storable, kind="conformal"):
     spread_model: StoredTrees | None = None  # gives the spread's log; None where every interval has the same width
 
     @classmethod
-    def calibrate(cls, samples: Sequence[PredictedSample], *, for_classes: bool) -> "Conformal":
-        x, y, block = (np.concatenate([getattr(it, field) for it in samples]) for field in ("x", "y", "block"))
-        scores = np.concatenate([it.scores for it in samples], dtype=np.float64)
+    def calibrate(cls, dev: PredictedSample, *, for_classes: bool) -> "Conformal":
+        y, scores = dev.y, dev.scores.astype(np.float64)
         if for_classes:
             return cls(np.sort(-log_probabilities(scores)[np.arange(len(y)), y]))
-        errors = (y - scores[:, 0]) * np.concatenate([np.full(len(it.y), it.error_ratio) for it in samples])
-        fold = np.unique(block, return_inverse=True)[1] % FOLDS  # a group or a period stays in one fold
+        errors = (y - scores[:, 0]) * dev.error_ratio
+        fold = np.unique(dev.block, return_inverse=True)[1] % FOLDS  # a group or a period stays in one fold
         if len(y) < MIN_ROWS_TO_LEARN_SPREAD or not errors.any() or fold.max() < FOLDS - 1:
             return cls(np.sort(errors))
-        features = _features(x, scores)
-        models = _fit_spread(features, np.flatnonzero(samples[0].levels), np.abs(errors), fold)
+        features = _features(dev.x, scores)
+        models = _fit_spread(features, np.flatnonzero(dev.levels), np.abs(errors), fold)
         for number, model in enumerate(models):
             errors[fold == number] /= np.asarray(model.predict(features[fold == number], num_threads=1))
         # The mean of the folds' models would be better than those that were calibrated, and so cover too often.
@@ -88,9 +86,7 @@ class Conformal(Storable, kind="conformal"):
         rank = math.ceil(round(level * (rows + 1), 9))
         if rank > rows + 1 - ends:
             highest = math.floor(1e4 * (rows + 1 - ends) / (rows + 1)) / 1e4
-            raise InputError(
-                f"The model's {rows:,} held-out rows support an interval of at most {highest:g}, not {level}."
-            )
+            raise InputError(f"The model's {rows:,} dev rows support an interval of at most {highest:g}, not {level}.")
         return rank
 
     def _spread(self, x: Array, scores: Scores) -> Array:

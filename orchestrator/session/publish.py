@@ -86,19 +86,15 @@ def publish(state: RunState, manifest: Manifest, champion: Champion, test: Predi
 
 
 def _error_ratio(state: RunState, manifest: Manifest, champion: Champion) -> float:
-    """The size of the model's errors on new rows, over that of the out-of-fold ones.
-
-    Those came from fits on fewer rows, and are flattered by the search.
-    """
-    oof, history, lead = state.cv.oof, state.history, max(manifest.parts, key=lambda part: part.weight)
-    if manifest.target.classes or not oof.metric.is_bounded or not history.began:
+    """The size of the model's errors over that of the out-of-fold ones, which came from fits on fewer rows."""
+    oof, lead = state.cv.oof, max(manifest.parts, key=lambda part: part.weight)
+    times = (lead.rows or 0) / (state.history.sizes.train * lead.recipe.get("rows.share"))
+    if times <= 1 or manifest.target.classes or state.setup.parts.two_distributions or not oof.metric.is_bounded:
         return 1.0
-    loss, optimism = oof.estimate(champion).value, history.diagnosis.gaps["dev_overfit"].value or 0.0
-    ratio = 1 + optimism / loss if loss > 0 else 1.0
-    times = (lead.rows or 0) / (history.sizes.train * lead.recipe.get("rows.share"))
-    effect = rows_effect(oof, champion, history.probes)
-    if times > 1 and effect.doubling and not state.setup.parts.two_distributions:
-        ratio *= 1 - gain_from_rows(effect, 1.0, times, bounded=True).value
+    effect = rows_effect(oof, champion, state.history.probes)
+    if effect.doubling is None:
+        return 1.0
+    ratio = 1 - gain_from_rows(effect, 1.0, times, bounded=True).value
     is_squared = oof.metric.objective.kind in ("squared", "tweedie") and not isinstance(oof.metric, RootMeanLoss)
     return float(ratio**0.5 if is_squared else ratio)
 

@@ -65,11 +65,3 @@ def test_a_refit_keeps_the_runs_intervals_although_its_categories_are_numbered_a
 def test_a_level_in_percent_is_refused(blend, sales):
     with pytest.raises(ngauto.InputError, match="between 0 and 1"):
         blend.model.predict_interval(sales(3), 90)
-
-
-@pytest.mark.parametrize("own_test_file", [False, True])
-def test_test_rows_calibrate_intervals_only_if_they_were_carved_out(runner, sales, own_test_file):
-    data = {"test": sales(100, 1)} if own_test_file else {}
-    runner.run(sales(400), data=data, model={"family": "linear"}, trials=0)
-    model = runner.model
-    assert len(model.attachments.conformal(model.manifest).nonconformity) == 400
