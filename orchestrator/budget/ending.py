@@ -27,8 +27,7 @@ LATENCY_SHARE = 0.08  # under goal.max_latency, for trying smaller blends and fo
 MAX_ENDING_SHARE = 0.35  # of the budget: past this, fold models are delivered rather than the search cut further
 ENDING_MARGIN = 1.15  # the estimate of a final fit is about this uncertain
 # A late fit costs more where there is no mean of fold models to fall back on, as for the user's own model, and where it
-# would have added the test rows to a few deployment rows.
-# A short fit is the less sure, as the coordinator's own work competes with it.
+# would have added the test rows to a few deployment rows. It is short fits that the coordinator's own work delays.
 EXTRA_MARGIN, MAX_EXTRA_SECONDS = 0.45, 10.0
 MIN_TEST_SHARE = 0.06  # of the rows: a second fit that adds fewer gains too little to keep time back for
 
