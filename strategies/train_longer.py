@@ -33,16 +33,15 @@ class TrainLonger(Remedy):
         starts = gentler if stops_early else _for_one_cut_short(situation, counts, rates, gentler[0])
         promise = situation.prior * (1 if situation.family.overfits_with_length else WHEN_ONLY_AVERAGING)
         haste = UNHURRIED / max(situation.length or UNHURRIED, MIN_LENGTH)
-        if (
-            stops_early and rates and haste > 2 and not subject.adapted
-        ):  # on a few deployment rows, any model stops soon
+        # An adapted model is exempt, since on a few deployment rows any model stops soon.
+        if stops_early and rates and haste > 2 and not subject.adapted:
             slowed = {name: knob.at(knob.position(subject.get(name) / haste)) for name, knob in rates.items()}
             starts.insert(0, slowed | {length_knob: max(subject.get(length_knob), 4 * UNHURRIED)})
             promise *= haste
         study = situation.search("the length and pace of training are tuned", promise, knobs, starts, brief=True)
-        if situation.is_still_learning:  # its own curve shows that there is more to gain, typical or not
-            return replace(situation.from_typical(study), promise=WHILE_LEARNING * promise)
-        return situation.from_typical(study)
+        study = situation.from_typical(study)
+        # Its own curve may show that there is more to gain, typical or not.
+        return replace(study, promise=WHILE_LEARNING * promise) if situation.is_still_learning else study
 
 
 def _for_one_cut_short(

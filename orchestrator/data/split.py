@@ -129,8 +129,10 @@ class Split:
         rows, deployment = self._shuffled(rows), NO_ROWS
         if self.parts.two_distributions:
             origin = self.dataset.origin
-            is_source = np.isin(rows, self.parts.source) | (origin[rows] >= RESERVE)
-            is_source = origin[rows] != DEV if (origin == DEV).any() else is_source
+            if (origin == DEV).any():  # the user's file says which rows are like deployment
+                is_source = origin[rows] != DEV
+            else:
+                is_source = np.isin(rows, self.parts.source) | (origin[rows] >= RESERVE)
             deployment = np.union1d(rows[~is_source], np.intersect1d(rows, self._deployment_reserve))
         return Fold(*self._set_aside(rows), deployment, NO_ROWS)
 
