@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
@@ -28,6 +29,9 @@ STEPS: Settings = {
     "features.derived": 0,
     "features.target_encode": False,
     "features.crosses": 0,
+    "features.aggregates": 0,
+    "features.local_means": 0,
+    "features.lags": 0,
     "features.clusters": 0,
     "features.rotated": 0,
     "features.degree": 1,
@@ -125,6 +129,10 @@ class Champion(Frozen):
         total = sum(member.weight for member in self.members)
         return sum(member.weight for member in self.members if member.recipe.key == recipe.key) / total
 
+    def family_share(self, family: str) -> float:
+        total = sum(member.weight for member in self.members)
+        return sum(member.weight for member in self.members if member.recipe.family == family) / total
+
     def swapped(self, old: Recipe, new: Recipe) -> "Champion":
         members = (member.but(recipe=new) if member.recipe.key == old.key else member for member in self.members)
         return self.but(members=tuple(members))
@@ -142,5 +150,8 @@ def describe_champion(champion: Champion) -> str:
     if len(champion.members) == 1:
         weight = champion.members[0].weight
         return champion.lead.family + (f", log-odds × {weight:.2f}" if weight != 1 else "")
-    heaviest_first = sorted(champion.recipes, key=champion.share, reverse=True)
-    return " + ".join(f"{champion.share(recipe):.0%} {recipe.family}" for recipe in heaviest_first)
+    counts = Counter(recipe.family for recipe in champion.recipes)
+    return " + ".join(
+        f"{champion.family_share(family):.0%} {family}" + (f" ({counts[family]} models)" if counts[family] > 1 else "")
+        for family in sorted(counts, key=champion.family_share, reverse=True)
+    )

@@ -20,7 +20,7 @@ from ngauto.knobs import Knob, Role, Settings, one_of, span
 from ngauto.metrics.base import Metric
 from ngauto.metrics.estimate import Truth
 from ngauto.models.base import Family, Shape
-from ngauto.models.cost import shape_after_steps
+from ngauto.models.cost import sampled_for_time, shape_after_steps
 from ngauto.pretrained.options import EncoderOptions
 from ngauto.recipe import Champion, Member, Recipe
 from ngauto.record.events import Reserved, Trial
@@ -34,7 +34,10 @@ __all__ = [
 Bounds = tuple[float | None, float | None]
 
 ROTATED_COLUMNS = 24
+ADDING_COLUMNS = tuple(f"features.{it}" for it in ("derived", "local_means", "crosses", "aggregates", "lags"))
+MIN_SHARE_AS_PROOF = 0.15  # of a blend
 BEFORE_TUNING = 3  # times the prior, for a first round that may replace the model, and so make tuning it in vain
+SAMPLED_FIT_ALLOWANCES = 2  # what a fit is cut down to, by sampling its rows
 ROUND_SHARE = 0.1  # of the time that the search looks ahead
 # How far a study's first trials turn a knob, as shares of its range: a step, a leap, and a step the other way, since
 # the gap's direction is only a guess. The leap is also long enough to show that a knob changes nothing.
@@ -153,7 +156,8 @@ class Situation:
     workers: int
     seconds_left: float  # for searching
     fit_seconds: float  # what one fit may take
-    within_time: Callable[[Recipe], Recipe]  # the recipe on as many rows as that allows
+    earlier_fit_seconds: float  # the same, before the search last began to look further ahead
+    horizon: float  # how many seconds it looks ahead: the budget, or the first part of a long one
     encoding_seconds: Callable[[Recipe], float]  # for a pretrained encoder's vectors that are not cached yet
     refit_load: Callable[[Trial], float]  # the share that a trial's final fit takes of the time left for those
 
@@ -165,6 +169,12 @@ class Situation:
     def length(self) -> int | None:
         """The rounds or epochs that the subject's folds trained for."""
         return next((trial.length for trial in self.leaders if trial.recipe == self.subject), None)
+
+    @property
+    def times_longer_allowed(self) -> float:
+        """How many times as long as the subject's fits a fit may take."""
+        cost = next((trial.fit_cost for trial in self.leaders if trial.recipe == self.subject), 0.0)
+        return self.fit_seconds / cost if cost else 1.0
 
     @property
     def is_still_learning(self) -> bool:
@@ -199,9 +209,20 @@ class Situation:
         suits = self.shape.numeric > 2 and not self.shape.problem.image_shape and not self.shape.words
         return {"features.rotated": ROTATED_COLUMNS} if suits else {}
 
+    @property
+    def proven_steps(self) -> Settings:
+        """The steps that add columns to the champion's members. What helped one model is likely to help another."""
+        members = (recipe for recipe in self.champion.recipes if self.champion.share(recipe) >= MIN_SHARE_AS_PROOF)
+        return {name: it for recipe in members for name, it in recipe.steps.items() if name in ADDING_COLUMNS}
+
     def shape_after(self, recipe: Recipe) -> Shape:
         """What its family will be given, once its steps have run."""
         return shape_after_steps(recipe, self.shape)
+
+    def within_time(self, recipe: Recipe) -> Recipe:
+        """The recipe on as many of the rows as time allows."""
+        seconds = SAMPLED_FIT_ALLOWANCES * self.fit_seconds
+        return sampled_for_time(recipe, self.families[recipe.family], self.shape, seconds)
 
     def knobs(self, *roles: Role) -> dict[str, Knob]:
         """The subject's hyperparameters with these roles, without any that change none of its predictions."""

@@ -1,6 +1,6 @@
 """architecture: another model family or, where the model must stay, its structural choices such as a kernel."""
 
-from itertools import zip_longest
+from dataclasses import replace
 
 from ngauto.pretrained.settings import ENCODER_SETTINGS
 from ngauto.remedy import (
@@ -54,8 +54,12 @@ class Architecture(Remedy):
         if shape.vectors and not situation.encoders.other_columns and not situation.families_are_given:
             families = [it for it in families if it.name not in POOR_ON_VECTORS or it is situation.family]
         families.sort(key=lambda family: family is situation.family)  # the one in hand has been tried, so it goes last
-        portfolios = [_starts(family, situation, shape) for family in families]
-        in_turn = (recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
+        # As in successive halving, only the families that do well get the larger fits of a longer search at once.
+        behind = _families_behind(situation)
+        earlier = replace(situation, fit_seconds=situation.earlier_fit_seconds)
+        portfolios = [_starts(it, earlier if it.name in behind else situation, shape) for it in families]
+        turns = {it.key: turn * (2 if it.family in behind else 1) for own in portfolios for turn, it in enumerate(own)}
+        in_turn = sorted((recipe for own in portfolios for recipe in own), key=lambda recipe: turns[recipe.key])
         starts = tuple(sorted(in_turn, key=lambda recipe: _share_of_rows(recipe, shape) < MIN_ROW_SHARE))
         branches = tuple(
             _branch(it, starts[0], situation, shape) for it, starts in zip(families, portfolios, strict=True)
@@ -66,6 +70,11 @@ class Architecture(Remedy):
         reason = "another family may suit the data better, alone or in a blend"
         time_share = TIME_SHARE + MORE_TIME_WHILE_UNTRIED * untried
         return Fit(reason, promise, branches, starts, brief=True, time_share=time_share)
+
+
+def _families_behind(situation: Situation) -> set[str]:
+    """Those that were tried, and have won no place in the champion."""
+    return {trial.recipe.family for trial in situation.trials} - {it.family for it in situation.champion.recipes}
 
 
 def _within_the_model(situation: Situation) -> Proposal | Decline:
@@ -124,7 +133,7 @@ def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recip
         shape = shape.with_rows(min(shape.rows, situation.sizes.dev))
         steps["rows.share"] = float(f"{shape.rows / situation.shape.rows:.1g}")
     first, *others = (blank.changed(params | steps) for params in family.starts(shape, situation.fit_seconds))
-    variants: list[Settings] = []
+    variants = [situation.proven_steps] if situation.proven_steps and family.nonlinear and not family.reads_table else []
     if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
         variants.append({"features.gradients": True})
     if "target.log" in family.helpful_steps and shape.skewed_target and shape.problem.objective.fits_the_mean:

@@ -21,10 +21,12 @@ from ngauto.remedy import (
     Trial,
 )
 
-PER_FAMILY = 2  # more would let one family win by luck
-MAX_CANDIDATES = 20
-MAX_MEMBERS = 6
-MIN_SHARE = 0.03
+# A search that looks ahead for longer than this puts accuracy before the time to predict, and blends more models.
+SHORT_HORIZON = 60.0
+PER_FAMILY, PER_FAMILY_IF_LONG = 2, 4  # more would let one family win by luck
+MAX_MEMBERS, MAX_MEMBERS_IF_LONG = 6, 16
+MAX_CANDIDATES = 36
+MIN_SHARE = 0.02
 SPREAD = 12.0  # a prior, worth this many rows, that weight is best spread over many models
 MAX_CELLS = 100_000  # of out-of-fold scores, that the weights are fitted on
 MAX_WEIGHT = 4  # of log-odds: a member that is this much too timid is as good as useless
@@ -57,24 +59,26 @@ class Blend(Remedy):
             return Decline("no model was fitted since the last blend")
         prices = np.array([_price(trial, situation) for trial in trials])
         loads = np.array([situation.refit_load(trial) for trial in trials])
-        combine = partial(_blend, [trial.recipe for trial in trials], prices, loads, situation.champion)
+        most = MAX_MEMBERS_IF_LONG if situation.horizon > SHORT_HORIZON else MAX_MEMBERS
+        combine = partial(_blend, [trial.recipe for trial in trials], prices, loads, situation.champion, most)
         return Combine("models that err differently average to less error", situation.prior, combine)
 
 
 def _candidates(situation: Situation) -> list[Trial]:
-    """The champion's members, then the best of each family, then the next best."""
+    """The champion's members, then the best of each family, then the next best. A study's own trials all compete."""
     seen, ranks = Counter[str](), {}
     for trial in situation.leaders:
         seen[trial.recipe.family] += 1
         ranks[trial.key] = 0 if trial.recipe in situation.champion.recipes else seen[trial.recipe.family]
-    leading = (trial for trial in situation.leaders if ranks[trial.key] <= PER_FAMILY)
+    most = PER_FAMILY_IF_LONG if situation.horizon > SHORT_HORIZON else PER_FAMILY
+    leading = (trial for trial in situation.leaders if ranks[trial.key] <= most or trial in situation.latest)
     return sorted(leading, key=lambda trial: ranks[trial.key])[:MAX_CANDIDATES]
 
 
 def _price(trial: Trial, situation: Situation) -> float:
     fitting = min(trial.fit_cost / situation.fit_seconds, MAX_FIT_COST)
     predicting = min(trial.score_cost / USUAL_ROW_SECONDS, MAX_PREDICT_COST)
-    return PRICE * (BASE_COST + fitting + predicting)
+    return PRICE * (BASE_COST + fitting + predicting) * min(SHORT_HORIZON / situation.horizon, 1)
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,7 @@ class _Mixture:
         return found / found.sum() if self.averaged else found
 
 
-def _blend(candidates: list[Recipe], prices: Array, loads: Array, champion: Champion, dev: Predictions) -> Champion:
+def _blend(candidates: list[Recipe], prices: Array, loads: Array, champion: Champion, most: int, dev: Predictions) -> Champion:
     count, outputs = dev.scores_of(candidates[0]).shape
     rows = np.sort(np.random.default_rng(0).permutation(count)[: MAX_CELLS // outputs])
     mixture = _Mixture(np.stack([dev.scores_of(recipe)[rows] for recipe in candidates]), dev, rows)
@@ -126,18 +130,18 @@ def _blend(candidates: list[Recipe], prices: Array, loads: Array, champion: Cham
         lead = mixture.of(np.array([standing.argmax()]))
         mixture = replace(mixture, unit=2 * lead.loss(np.ones(1))[0] or 1.0)
     weights, fitted = mixture.best_weights(standing), np.zeros(len(candidates))
-    kept = _worth_keeping(mixture, weights, prices, loads)
+    kept = _worth_keeping(mixture, weights, prices, loads, most)
     fitted[kept] = mixture.of(kept).best_weights(weights[kept])
 
     # Weights that suit log loss may not suit a stepped metric. Then the champion goes only part of the way.
-    options = [_champion(candidates, step * fitted + (1 - step) * standing) or champion for step in PARTIAL_STEPS]
+    options = [_champion(candidates, step * fitted + (1 - step) * standing, most) or champion for step in PARTIAL_STEPS]
     if not dev.metric.is_stepped or champion.threshold is not None:
         return options[0]
     bar = dev.metric.loss(dev.truth, dev.scores(champion))
     return next((one for one in options if dev.metric.loss(dev.truth, dev.scores(one)) < bar), options[0])
 
 
-def _worth_keeping(mixture: _Mixture, weights: Array, prices: Array, loads: Array) -> Array:
+def _worth_keeping(mixture: _Mixture, weights: Array, prices: Array, loads: Array, most: int) -> Array:
     """Drops the member that pays least, until all pay their price and all can be refitted in time."""
     heavy = np.flatnonzero(weights >= min(MIN_SHARE * weights.sum(), weights.max()))
     mixture, weights, kept = mixture.of(heavy), weights[heavy] * weights.sum() / (weights[heavy].sum() or 1), heavy
@@ -149,14 +153,14 @@ def _worth_keeping(mixture: _Mixture, weights: Array, prices: Array, loads: Arra
     while len(kept) > 1:
         without_each = np.array([loss(np.delete(kept, place)) for place in range(len(kept))])
         worth, too_slow = without_each / max(loss(kept), 1e-300) - 1 - prices[kept], loads[kept].sum() > 1
-        if worth.min() > 0 and len(kept) <= MAX_MEMBERS and not too_slow:
+        if worth.min() > 0 and len(kept) <= most and not too_slow:
             break
         kept = np.delete(kept, (worth / (loads[kept] + 1e-3) if too_slow else worth).argmin())
     return kept
 
 
-def _champion(candidates: list[Recipe], weights: Array) -> Champion | None:
-    heaviest = np.argsort(-weights, kind="stable")[:MAX_MEMBERS]
+def _champion(candidates: list[Recipe], weights: Array, most: int) -> Champion | None:
+    heaviest = np.argsort(-weights, kind="stable")[:most]
     heaviest = heaviest[weights[heaviest] > MIN_SHARE * weights.sum()]
     scale = weights.sum() / (weights[heaviest].sum() or 1)
     members = tuple(Member(recipe=candidates[place], weight=float(scale * weights[place])) for place in heaviest)

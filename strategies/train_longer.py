@@ -10,6 +10,7 @@ UNHURRIED = 150  # rounds: a model that stops after under half as many took step
 MIN_LENGTH = 10
 MIN_ROW_SHARE = 0.01
 WHEN_ONLY_AVERAGING = 0.2  # of the prior: more trees in a forest only steady its mean
+MAX_TIMES_FOR_ROOM = 4  # times the prior, as fits may take longer
 WHILE_LEARNING = 2  # times the prior
 
 
@@ -32,6 +33,8 @@ class TrainLonger(Remedy):
         gentler = [situation.turned(knobs, by) for by in (LONGER, 2 * LONGER)]
         starts = gentler if stops_early else _for_one_cut_short(situation, counts, rates, gentler[0])
         promise = situation.prior * (1 if situation.family.overfits_with_length else WHEN_ONLY_AVERAGING)
+        if situation.fit_seconds > situation.earlier_fit_seconds:  # the subject was sized for a shorter search
+            promise *= min(max(situation.times_longer_allowed, 1), MAX_TIMES_FOR_ROOM)
         haste = UNHURRIED / max(situation.length or UNHURRIED, MIN_LENGTH)
         # An adapted model is exempt, since on a few deployment rows any model stops soon.
         if stops_early and rates and haste > 2 and not subject.adapted:

@@ -61,6 +61,10 @@ class Clock(ABC):
         """The seconds that rounds and fits are sized for. `effort` is how often every remedy has come to rest."""
 
     @abstractmethod
+    def earlier_horizon(self, horizon: float) -> float:
+        """The one before it, if there was one."""
+
+    @abstractmethod
     def cost(self, *, measured: float, estimated: float) -> float:
         """Which of two figures for the same work the run's choices go by."""
 
@@ -83,6 +87,10 @@ class WallClock(Clock):
         reached = max(self.spent, MIN_HORIZON_TRIALS * trial_seconds, FIRST_HORIZON) / FIRST_HORIZON
         steps = max(math.ceil(math.log(reached, HORIZON_GROWTH)), effort)
         return float(min(FIRST_HORIZON * HORIZON_GROWTH**steps, self.budget))
+
+    def earlier_horizon(self, horizon: float) -> float:
+        steps = math.ceil(round(math.log(horizon / FIRST_HORIZON, HORIZON_GROWTH), 6))
+        return float(FIRST_HORIZON * HORIZON_GROWTH ** (steps - 1)) if steps > 0 else horizon
 
     def cost(self, *, measured: float, estimated: float) -> float:
         return measured
@@ -107,6 +115,9 @@ class TrialClock(Clock):
 
     def horizon(self, trial_seconds: float, effort: int) -> float:
         return self.budget
+
+    def earlier_horizon(self, horizon: float) -> float:
+        return horizon
 
     def cost(self, *, measured: float, estimated: float) -> float:
         return estimated

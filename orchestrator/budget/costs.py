@@ -6,26 +6,18 @@ from statistics import geometric_mean
 
 from ngauto.data.split import Split
 from ngauto.models.base import Family, Shape
-from ngauto.models.cost import fit_memory, fit_seconds, ranking_seconds
+from ngauto.models.cost import fit_memory, fit_seconds, ranking_seconds, sampled_for_time
 from ngauto.models.fitted import TWO_STAGES
 from ngauto.recipe import Recipe
 from ngauto.record.events import Trial
 
 WORKER_BYTES = 2e8  # of an idle worker
 BYTES_PER_CELL = 4
-MIN_ROWS = 500  # that a model is cut down to for lack of time
 RECENT_FITS = 4  # of a family, that correct its estimates
 # A two-stage recipe fits its source model about once for each worker, and a small model for each fold.
 SOURCE_STAGE_FITS, SECOND_STAGE_FITS = 1.5, 0.2
 MAX_SLOWNESS = 2.0  # past this, the estimates are more likely off than the machine is slow
 FITTING_SHARE = 0.8  # of a trial's seconds; the rest is predicting
-
-
-def sampled_for_time(recipe: Recipe, family: Family, shape: Shape, seconds: float) -> Recipe:
-    """Halves the recipe's rows until a fit is estimated to take no longer than this."""
-    while fit_seconds(recipe, family, shape) > seconds and shape.rows * recipe.get("rows.share") > 2 * MIN_ROWS:
-        recipe = recipe.changed({"rows.share": recipe.get("rows.share") / 2})
-    return recipe
 
 
 class CostModel:

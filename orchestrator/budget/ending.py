@@ -33,7 +33,7 @@ MIN_TEST_SHARE = 0.06  # of the rows: a second fit that adds fewer gains too lit
 
 # A model that varies by its seed is delivered as the mean of a few, as far as fitting and predicting stay cheap.
 MAX_SEEDS = 4
-SEEDS_SHARE = 0.05  # of the budget, for each member
+SEEDS_SHARE, ALL_SEEDS_SHARE = 0.05, 0.2  # of the budget: for each member, and for all of a large blend's
 SEEDS_SECONDS_PER_ROW = 1e-5  # to predict with all of them, for each minute of the budget...
 MAX_SEEDS_MINUTES = 5  # ...up to this many: a longer run puts accuracy first
 
@@ -47,6 +47,7 @@ class Ending:
     costs: CostModel
     refit: bool  # run.refit
     has_latency_limit: bool
+    members: int = 1  # of the champion
 
     @property
     def copies(self) -> int:
@@ -153,6 +154,6 @@ class Ending:
             return 1
         once = self.clock.cost(measured=self.costs.refit(trial), estimated=self.costs.work(trial.recipe))
         minutes = min(max(self.clock.budget / 60, 1), MAX_SEEDS_MINUTES)
-        by_fitting = SEEDS_SHARE * self.clock.budget / once
+        by_fitting = min(SEEDS_SHARE, ALL_SEEDS_SHARE / self.members) * self.clock.budget / once
         by_predicting = SEEDS_SECONDS_PER_ROW * minutes / (trial.score_cost + 1e-12)
         return min(max(int(min(by_fitting, by_predicting)), 1), MAX_SEEDS)

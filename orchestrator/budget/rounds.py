@@ -16,7 +16,6 @@ TRIAL_MARGIN = 1.1  # on a trial's expected time, before it is let to start
 # A recipe is too slow to try if one fit passes both of these.
 MAX_FIT_ALLOWANCES = 3
 MAX_TIMES_SUBJECT = 2.1  # a little over a doubling, so that twice the rounds or the rows may always be tried
-SAMPLED_FIT_ALLOWANCES = 2  # what a fit is cut down to, by sampling its rows
 
 # A round lasts long enough for a trial of its subject, and for a slow model long enough to compare a few.
 MIN_ROUND_TRIALS, MIN_SLOW_ROUND_TRIALS = 1.2, 3.0
@@ -69,13 +68,13 @@ class RoundBudget:
         return self.clock.fit_allowance(self.costs.workers, self.costs.split.plan.folds, self.horizon)
 
     @property
+    def earlier_fit_allowance(self) -> float:
+        return self.fit_allowance * self.clock.earlier_horizon(self.horizon) / self.horizon
+
+    @property
     def is_slow(self) -> bool:
         """Whether the budget buys only a few fits of the champion."""
         return self.clock.budget * self.costs.workers < FEW_FITS * self.costs.fit(self.lead)
-
-    def sampled_to_fit(self, recipe: Recipe) -> Recipe:
-        """The recipe on as many of the rows as time allows."""
-        return self.costs.sampled(recipe, SAMPLED_FIT_ALLOWANCES * self.fit_allowance)
 
     def objection(self, recipe: Recipe, subject: Recipe) -> str | None:
         """Why this recipe is too large to try at all, if it is."""

@@ -16,11 +16,12 @@ from ngauto.evaluation.out_of_fold import OutOfFoldPredictions
 from ngauto.metrics.calibration import calibrated, fit_calibration
 from ngauto.metrics.estimate import Estimate
 from ngauto.models.fitted import rows_used
-from ngauto.recipe import Recipe
+from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Calibration, Trial
 from ngauto.utils.arrays import Scores
 from ngauto.workers.tasks import FitResult
 
+TRIED_SHARE = 0.15  # of a blend
 MEGABYTE = 10**6  # sizes are recorded no finer, so that they cannot make two equal runs differ
 
 
@@ -40,11 +41,19 @@ class FoldResults:
 
     def behind(self, rival: Trial) -> Estimate:
         """This trial's dev loss minus the rival's, on the rows of the folds that have run."""
-        oof, dev = self.oof, self.oof.split.slots["dev"]
-        ours = self.scores[dev]
-        theirs = np.where(np.isnan(ours), np.nan, oof.store.scores(rival)[dev])
-        our_loss, their_loss = (oof.measure(scores, "dev", oof.own_threshold(scores)) for scores in (ours, theirs))
-        return our_loss - their_loss
+        dev = self.oof.split.slots["dev"]
+        return self._loss_over(self.scores[dev], self.oof.store.scores(rival)[dev])
+
+    def gain_in_blend(self, champion: Champion) -> Estimate:
+        """What the champion would gain on those rows by giving this trial a small share."""
+        ours, theirs = self.scores[self.oof.split.slots["dev"]], self.oof.predictions().scores(champion)
+        return self._loss_over(theirs, theirs + TRIED_SHARE * (ours - theirs))
+
+    def _loss_over(self, first: Scores, second: Scores) -> Estimate:
+        oof, unknown = self.oof, np.isnan(first + second)
+        both = (np.where(unknown, np.nan, scores) for scores in (first, second))
+        first_loss, second_loss = (oof.measure(scores, "dev", oof.own_threshold(scores)) for scores in both)
+        return first_loss - second_loss
 
     def findings(self) -> dict[str, Any]:
         """The fields of a finished `Trial` that say how good it is."""

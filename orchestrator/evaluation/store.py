@@ -11,7 +11,7 @@ from ngauto.record.events import Trial
 from ngauto.record.folder import save_array
 from ngauto.utils.arrays import Scores
 
-# Beside what the champion needs. A blend takes at most two models of a family, so a few more are enough to choose from.
+# Beside what the champion needs. A blend chooses from no more of a family's models than these.
 MODELS_PER_FAMILY, MODEL_BYTES = 4, 1e9
 FINISHED_MODEL_BYTES = 5e7  # a run that is continued can fit the others again
 # Predictions alone serve to estimate how much the search has flattered dev.

@@ -15,8 +15,6 @@ from ngauto.utils.arrays import Array
 
 OPERATIONS = {"divide": np.divide, "subtract": np.subtract, "multiply": np.multiply, "add": np.add}
 PAIRED_COLUMNS = 10  # the most important ones, which give 180 candidates
-BINS = 8  # a candidate is judged by the mean residual in each of this many quantile bins
-PRIOR_ROWS = 20  # shrinks those means, so that a small bin cannot win by chance
 
 Formula = tuple[str, int, int]  # an operation and two columns
 
@@ -29,10 +27,10 @@ class Derived(Step):
 
     def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> Transform:
         ranking = rank_features(train)
-        leading = sorted(train.rows.numeric.tolist(), key=lambda column: -ranking.importance[column])[:PAIRED_COLUMNS]
+        leading = ranking.leading(train.rows.numeric, PAIRED_COLUMNS)
         candidates = [(operation, a, b) for a, b in combinations(leading, 2) for operation in OPERATIONS]
         x = ranking.sample.rows.x
-        gains = np.array([_explained(ranking.residuals, _evaluate(formula, x)) for formula in candidates])
+        gains = np.array([ranking.explained(_evaluate(formula, x)) for formula in candidates])
         best = [candidates[place] for place in np.argsort(-gains, kind="stable")[: recipe.get(self.name)]]
         return DerivedColumns(best, np.array([_typical_size(_evaluate(formula, x)) for formula in best]))
 
@@ -64,11 +62,3 @@ def _evaluate(formula: Formula, x: Array) -> Array:
 def _typical_size(column: Array) -> float:
     sizes = np.abs(column[np.isfinite(column) & (column != 0)])
     return float(np.median(sizes)) if len(sizes) else 1.0
-
-
-def _explained(residuals: Array, column: Array) -> float:
-    """The sum of squared residuals that the column's quantile bins explain."""
-    edges = np.sort(column)[:: max(len(column) // BINS, 1)][1:]
-    bins = np.searchsorted(edges, column)
-    sizes = np.bincount(bins)
-    return sum(float((np.bincount(bins, residual) ** 2 / (sizes + PRIOR_ROWS)).sum()) for residual in residuals.T)

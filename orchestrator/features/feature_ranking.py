@@ -15,6 +15,9 @@ MAX_CELLS, MIN_ROWS, MAX_ROWS = 400_000, 1500, 6000
 ROUNDS, LEARNING_RATE = 60, 0.15  # the rounds are shared among the target columns
 MAX_TARGET_COLUMNS = 3
 CHANCE_GAIN = 9  # the squared z-score that a rare value must pass, as hundreds of them may be tested
+BINS = 8  # a new column is judged by the mean residual in each of this many quantile bins
+PRIOR_ROWS = 20  # shrinks those means, so that a small bin cannot win by chance
+MIN_IMPORTANCE = 0.01  # of the mean importance, so that `focus` removes no column altogether
 MAX_CACHED = 12  # enough for each fold, with and without its early-stopping rows
 
 _cache: dict[bytes, tuple[Array, Array]] = {}  # many trials rank the same fold
@@ -25,6 +28,17 @@ class FeatureRanking:
     sample: Sample  # the rows that the model learnt from
     importance: Array  # of each column; the sum is 1
     residuals: Array  # (rows of the sample, target columns)
+
+    def leading(self, columns: Index, count: int) -> list[int]:
+        """The most important of these columns, in that order."""
+        return sorted(columns.tolist(), key=lambda column: -self.importance[column])[:count]
+
+    def explained(self, column: Array) -> float:
+        """The sum of squared residuals that a new column's quantile bins explain. It has the rows of `sample`."""
+        edges = np.sort(column)[:: max(len(column) // BINS, 1)][1:]
+        bins = np.searchsorted(edges, column)
+        sizes = np.bincount(bins)
+        return sum(float((np.bincount(bins, it) ** 2 / (sizes + PRIOR_ROWS)).sum()) for it in self.residuals.T)
 
 
 def rank_features(train: Sample) -> FeatureRanking:
@@ -41,6 +55,15 @@ def rank_features(train: Sample) -> FeatureRanking:
             gain = np.maximum(gain, _rare_gain(train, sampled))
         _cache[key] = gain / gain.sum(), residuals
     return FeatureRanking(sample, *_cache[key])
+
+
+def stretch_by_importance(train: Sample, columns: Index, focus: float) -> Array:
+    """A factor for each of these columns, for a distance. At a `focus` of 1, they count as they are important."""
+    if not focus or not len(columns):
+        return np.ones(max(len(columns), 1), dtype=np.float32)
+    importance = rank_features(train).importance[columns]
+    stretch: Array = (importance / importance.mean() + MIN_IMPORTANCE) ** (focus / 2)
+    return stretch
 
 
 def target_columns(y: Array, most: int) -> Array:

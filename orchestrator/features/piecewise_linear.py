@@ -3,10 +3,16 @@
 import numpy as np
 
 from ngauto.data.rows import random_rows
+from ngauto.features.problem import Shape
 from ngauto.features.storable import Storable
 from ngauto.utils.arrays import Array, Index
 
 MAX_ROWS = 4000  # enough to place a few dozen quantiles
+MAX_COLUMNS = 60  # with more, the encoding would make a network's first layer too slow
+
+
+def can_bin(shape: Shape) -> bool:
+    return 0 < shape.numeric <= MAX_COLUMNS and not shape.problem.image_shape
 
 
 class PiecewiseLinear(Storable, kind="piecewise_linear"):
@@ -41,3 +47,7 @@ class PiecewiseLinear(Storable, kind="piecewise_linear"):
         encoded -= self.middles
         encoded /= self.widths
         return encoded.clip(-0.5, 0.5, out=encoded)
+
+    def beside(self, scaled: Array) -> Array:
+        """The columns and their encoding. That can be many times their size, so give it a batch at a time."""
+        return np.concatenate([scaled, self(scaled)], axis=1) if len(self) else scaled

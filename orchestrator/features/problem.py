@@ -24,6 +24,7 @@ class Problem:
     monotone: tuple[int, ...] = ()  # a direction for each leading column, where any is constrained
     columns: tuple[str, ...] = ()  # the name of each column of `Rows.x`, before any step
     user_steps: tuple["Step", ...] = ()  # those that the user's remedies bring
+    time_columns: tuple[int, ...] = ()  # those of `Rows.x` that come from data.time; the first rises with it
 
     @property
     def classes(self) -> int:

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 
 from ngauto.errors import InputError, did_you_mean
+from ngauto.features.aggregates import Aggregates
 from ngauto.features.augment import Copies
 from ngauto.features.base import Step
 from ngauto.features.clusters import Clusters
 from ngauto.features.components import PrincipalComponents, Rotation
 from ngauto.features.derived import Derived
 from ngauto.features.image_gradients import ImageGradients
+from ngauto.features.lags import Lags
+from ngauto.features.local_means import LocalMeans
 from ngauto.features.polynomial import PolynomialDegree
 from ngauto.features.problem import Problem
 from ngauto.features.selection import Selection
@@ -19,12 +22,15 @@ from ngauto.recipe import STEPS, Recipe
 # In the order that they run.
 BUILT_IN_STEPS: tuple[Step, ...] = (
     PretrainedVectors(),
+    Lags(),
     Copies(),
     ImageGradients(),
     Selection(),
+    Aggregates(),
     TargetEncoding(),
     Crosses(),
     Derived(),
+    LocalMeans(),
     Rotation(),
     PolynomialDegree(),
     Clusters(),

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ngauto.data.rows import Rows, Sample, random_rows
-from ngauto.features.arrays import filled, positions_in
 from ngauto.features.base import Step, Transform
 from ngauto.features.feature_ranking import rank_features, standardised_targets, target_columns
 from ngauto.features.problem import Fitting, Shape
 from ngauto.features.storable import Storable
+from ngauto.features.value_keys import Columns, Grouping, ValueTable
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array, Index
 
-Columns = tuple[int, ...]  # one column, or a pair
 FOLDS = 5  # of the cross-fitting that encodes the training rows
 PRIOR_ROWS = 8  # each value's mean is shrunk as if it also had this many rows of the overall mean
 MAX_CLASSES = 3  # only the commonest get a column each
@@ -67,23 +66,10 @@ class Crosses(TargetEncoding):
 
 
 @dataclass
-class TargetMeans(Storable, kind="target_means"):
-    """The table for one column or pair."""
-
-    columns: Columns
-    units: tuple[float, ...]  # see `_keys`
-    keys: Array  # sorted
-    means: Array  # a row for each key, less the overall mean, and a last row of zeros for keys that training lacked
-
-    def __call__(self, x: Array) -> Array:
-        return self.means[positions_in(self.keys, _keys(x, self.columns, self.units))]
-
-
-@dataclass
 class TargetEncoder(Storable, kind="target_encoder"):
     """Adds the mean targets as columns."""
 
-    tables: list[TargetMeans]
+    tables: list[ValueTable]  # of means less the overall mean, which is 0 for a value that training lacked
 
     def __call__(self, rows: Rows) -> Rows:
         return rows.plus(np.hstack([table(rows.x) for table in self.tables])) if self.tables else rows
@@ -98,48 +84,29 @@ def fit_target_encoder(train: Sample, encoded: Iterable[Columns]) -> tuple[Targe
     targets = targets - np.average(targets, axis=0, weights=train.weight)
     # The means are stored as float32 features, so they must not carry the target's unit.
     weighted = np.column_stack([train.weight, targets / (targets.std() or 1.0) * train.weight[:, None]])
-    fold = _random_folds(train.unit)
+    fold = random_folds(train.unit, FOLDS)
     tables, out_of_fold = [], []
     for columns in encoded:
-        units = _units(train.rows.x, columns)
-        keys, code = np.unique(_keys(train.rows.x, columns, units), return_inverse=True)
-        cell, size = code * FOLDS + fold, (len(keys) + 1) * FOLDS
+        groups = Grouping.of(train.rows.x, columns)
+        cell, size = groups.code * FOLDS + fold, (len(groups.keys) + 1) * FOLDS
         # By key and fold: the sum of the weights, and then of each weighted target.
         sums = np.stack([np.bincount(cell, part, size).reshape(-1, FOLDS) for part in weighted.T], axis=-1)
         totals = sums.sum(axis=1)
-        tables.append(TargetMeans(columns, units, keys, _shrunk_means(totals).astype(np.float32)))
-        out_of_fold.append(_shrunk_means(totals[:, None] - sums)[code, fold])
+        tables.append(groups.table(_shrunk_means(totals)))
+        out_of_fold.append(_shrunk_means(totals[:, None] - sums)[groups.code, fold])
     return TargetEncoder(tables), train.rows.plus(np.hstack(out_of_fold))
 
 
-def _random_folds(unit: Index) -> Index:
+def random_folds(unit: Index, folds: int) -> Index:
     """A fold for each row, shared by its unit. A unit's own number would not do: it follows the table's order."""
     code, distinct = pd.factorize(unit)
-    fold: Index = np.random.default_rng(0).permutation(len(distinct))[code] % FOLDS
+    fold: Index = np.random.default_rng(0).permutation(len(distinct))[code] % folds
     return fold
 
 
 def _shrunk_means(sums: Array) -> Array:
     means: Array = sums[..., 1:] / (sums[..., :1] + PRIOR_ROWS)
     return means
-
-
-def _units(x: Array, columns: Columns) -> tuple[float, ...]:
-    return tuple(2 * float(np.abs(filled(x[:, column])).max()) or 1.0 for column in columns)
-
-
-def _keys(x: Array, columns: Columns, units: tuple[float, ...]) -> Array:
-    """One number for each row's value or pair of values.
-
-    Divided by its unit, a training value lies within ±0.5, which leaves -1 free for a missing one. The factor on the
-    second of a pair is irrational, so that no two pairs share a key.
-    """
-    parts = [filled(x[:, column].astype(np.float64) / unit, -1) for column, unit in zip(columns, units, strict=True)]
-    return parts[0] if len(parts) == 1 else parts[0] + 1000 * np.pi * parts[1]
-
-
-def _codes(x: Array, columns: Columns) -> Index:
-    return np.unique(_keys(x, columns, _units(x, columns)), return_inverse=True)[1]
 
 
 def repeated_columns(rows: Rows) -> Index:
@@ -152,12 +119,17 @@ def repeated_columns(rows: Rows) -> Index:
     return found[np.argsort(-distinct[found], kind="stable")][:MAX_IDENTIFIERS] + rows.joint
 
 
+def grouping_columns(rows: Rows) -> Index:
+    """The categories, and the numbers that could be identifiers."""
+    return np.union1d(np.flatnonzero(rows.levels), repeated_columns(rows))
+
+
 def best_crosses(train: Sample, count: int) -> list[Columns]:
     """The pairs of coarse columns that best explain what those columns cannot explain singly."""
     important = np.argsort(-rank_features(train).importance, kind="stable")[: 5 * CROSSED_COLUMNS].tolist()
     sample = train.at_most(MAX_ROWS_SEARCHED)
     x, residuals = sample.rows.x, standardised_targets(sample.y, most=1)[:, 0]
-    codes = {column: _codes(x, (column,)) for column in important}
+    codes = {column: Grouping.of(x, (column,)).code for column in important}
     coarse = [column for column in important if codes[column].max() < len(x) / MIN_ROWS_PER_CROSSED_VALUE]
     coarse = coarse[:CROSSED_COLUMNS]
     for column in 2 * coarse:  # two passes of backfitting remove the columns' own effects
@@ -166,7 +138,7 @@ def best_crosses(train: Sample, count: int) -> list[Columns]:
 
     def interaction(pair: Columns) -> float:
         """How far the residuals of different rows agree where they share a pair of values."""
-        code = _codes(x, pair)
+        code = Grouping.of(x, pair).code
         agreement = np.bincount(code, residuals) ** 2 - np.bincount(code, residuals**2)
         return float((agreement / (np.bincount(code) + MIN_ROWS_PER_CROSSED_VALUE)).sum())
 

@@ -10,6 +10,7 @@ from ngauto.models.lightgbm import LightGBM
 from ngauto.models.linear import Linear
 from ngauto.models.low_rank import LowRank
 from ngauto.models.mlp import MLP
+from ngauto.models.nca import NCA
 from ngauto.models.svm import SVM
 from ngauto.pretrained.fine_tuning import FineTuned
 
@@ -23,6 +24,7 @@ FAMILIES: dict[str, Family] = {
         KernelRidge(),
         MLP(),
         ExtraTrees(),
+        NCA(),
         Anomaly(),
         SVM(),
         CatBoost(),

@@ -8,6 +8,7 @@ from ngauto.recipe import Recipe
 
 COPY_SECONDS_PER_CELL = 2e-8
 RANKING_SECONDS_PER_COLUMN = 5e-4
+MIN_ROWS = 500  # that a model is cut down to for lack of time
 
 
 def fit_seconds(recipe: Recipe, family: Family, shape: Shape) -> float:
@@ -16,6 +17,13 @@ def fit_seconds(recipe: Recipe, family: Family, shape: Shape) -> float:
     if recipe.steps.keys() - {"rows.share", "rows.from_end"}:
         step_seconds += COPY_SECONDS_PER_CELL * after.rows * (after.width + shape.width)
     return family.seconds(recipe.params, after) + step_seconds
+
+
+def sampled_for_time(recipe: Recipe, family: Family, shape: Shape, seconds: float) -> Recipe:
+    """Halves the recipe's rows until a fit is estimated to take no longer than this."""
+    while fit_seconds(recipe, family, shape) > seconds and shape.rows * recipe.get("rows.share") > 2 * MIN_ROWS:
+        recipe = recipe.changed({"rows.share": recipe.get("rows.share") / 2})
+    return recipe
 
 
 def fit_memory(recipe: Recipe, family: Family, shape: Shape) -> float:

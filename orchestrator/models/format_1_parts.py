@@ -20,7 +20,8 @@ from ngauto.features.polynomial import Polynomial
 from ngauto.features.scaling import Scaler
 from ngauto.features.selection import SelectedColumns
 from ngauto.features.sparse_design import SparseDesign
-from ngauto.features.target_encoding import TargetEncoder, TargetMeans
+from ngauto.features.target_encoding import TargetEncoder
+from ngauto.features.value_keys import ValueTable
 from ngauto.features.target_scaling import LogTarget, TargetScale
 from ngauto.features.text import Words
 from ngauto.models.anomaly import Density
@@ -73,7 +74,7 @@ def _polynomial(old: Any) -> Polynomial:
 
 def _target_encoder(old: Any) -> TargetEncoder:
     tables = [
-        TargetMeans(tuple(map(int, columns)), (1.0,) * len(columns), keys, np.pad(means, ((0, 1), (0, 0))))
+        ValueTable(tuple(map(int, columns)), (1.0,) * len(columns), keys, np.pad(means, ((0, 1), (0, 0))))
         for columns, (keys, means) in old.tables.items()
     ]
     return TargetEncoder(tables)

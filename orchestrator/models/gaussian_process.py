@@ -21,7 +21,8 @@ class GaussianProcess(KernelRidge):
 
     name = "gaussian_process"
     varies_by_seed = True
-    helpful_steps = ("target.log", "features.rotated", "features.target_encode")
+    overfits_with_length = True
+    helpful_steps = ("target.log", "features.rotated", "features.target_encode", "features.derived")
 
     def knobs(self, shape: Shape) -> dict[str, Knob]:
         knobs = super().knobs(shape) | {

@@ -7,7 +7,7 @@ import numpy as np
 
 from ngauto.data.rows import Sample
 from ngauto.features.arrays import rounded
-from ngauto.features.feature_ranking import rank_features
+from ngauto.features.feature_ranking import stretch_by_importance
 from ngauto.features.scaling import Scaler
 from ngauto.features.text import Words, column_strengths
 from ngauto.knobs import Knob, Settings, one_of, span
@@ -16,7 +16,6 @@ from ngauto.models.kernel_model import Embedding, KernelModel, cell_layout
 
 CELL_SIZES = (1000, 1500, 2500, 4000, 6000)  # that a first trial chooses from
 BESIDE_TEXT = 0.15  # the stretch of a column beside words or vectors: some forty columns count as much as those
-MIN_IMPORTANCE = 0.01  # of the mean importance, so that `focus` removes no column altogether
 ROWS_FOR_SPREAD = 2000
 MANY_ROWS = 2500  # with more, and many classes, each class has near neighbours enough for a narrow kernel
 
@@ -83,9 +82,7 @@ def _solving_seconds(cell_rows: int, shape: Shape) -> float:
 def _embedding(params: Settings, train: Sample) -> Embedding:
     scaler, words = Scaler(train.rows, params["scaling"]), Words(train.rows)
     stretch = column_strengths(scaler, train.rows, BESIDE_TEXT)
-    if params["focus"] and len(scaler.sources):
-        importance = rank_features(train).importance[scaler.sources]
-        stretch *= (importance / importance.mean() + MIN_IMPORTANCE) ** (params["focus"] / 2)
+    stretch *= stretch_by_importance(train, scaler.sources, params["focus"])
     variance = (scaler(train.at_most(ROWS_FOR_SPREAD).rows) * stretch).var(axis=0, dtype=np.float64).sum() + len(
         words.kept
     )

@@ -6,12 +6,12 @@ import numpy as np
 
 from ngauto.data.rows import Sample
 from ngauto.features.arrays import rounded
+from ngauto.features.piecewise_linear import can_bin
 from ngauto.knobs import Knob, Settings, one_of, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
 from ngauto.models.network import MAX_WORDS, Network
 from ngauto.models.network_training import batch_rows
 
-MAX_BINNED_COLUMNS = 60  # with more, the piecewise linear encoding would make the first layer too slow
 FIRST_WIDTHS = (128, 192, 256, 384)  # that a first trial chooses from
 WEIGHTS_PER_ROW = 20  # a hidden layer with more is slower and no better
 SMALL_TABLE = 1500  # rows
@@ -35,7 +35,7 @@ class MLP(Family):
             "learning_rate": span("other", 5e-4, 0.02),
             "scaling": one_of("other", "standard", "soft", "rank"),
         }
-        if _can_bin(shape):
+        if can_bin(shape):
             knobs["bins"] = one_of("capacity", 0, 6, 16, 40)
         return knobs
 
@@ -45,7 +45,7 @@ class MLP(Family):
         usual = {"layers": 2, "weight_decay": 0.05, "dropout": 0.1, "learning_rate": rate, "bins": 0, "scaling": "soft"}
         binned = usual | {"bins": 16, "weight_decay": 0.2, "learning_rate": min(rate, 0.003)}
         cautious = usual | {"dropout": 0.3, "weight_decay": 0.5, "learning_rate": rate / 2}
-        if not _can_bin(shape):
+        if not can_bin(shape):
             variants = [usual, cautious]
         else:
             variants = [usual, binned, cautious] if shape.problem.classes else [binned, usual, cautious]
@@ -80,10 +80,6 @@ def _sized(params: Settings, shape: Shape, seconds: float) -> Settings:
     # Early stopping usually ends a fit first, so the cap may be half again what the time allows.
     epochs = np.clip(1.5 * seconds / _epoch_seconds(params, shape), 3, 3 * typical)
     return params | {"epochs": int(rounded(epochs))}
-
-
-def _can_bin(shape: Shape) -> bool:
-    return 0 < shape.numeric <= MAX_BINNED_COLUMNS and not shape.problem.image_shape
 
 
 def _typical_epochs(shape: Shape) -> float:

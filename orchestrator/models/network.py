@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from ngauto.data.rows import Rows, Sample
-from ngauto.features.arrays import chunks
 from ngauto.features.piecewise_linear import PiecewiseLinear
 from ngauto.features.scaling import Scaler
 from ngauto.features.storable import Storable
@@ -20,7 +19,6 @@ from ngauto.utils.arrays import Array, Scores
 
 MAX_WORDS = 1000  # they are made dense
 WORD_STRENGTH = 4  # a row's words have length 1 together, and this makes each about as large as a scaled column
-CHUNK_ROWS = 512  # their activations stay in the processor's cache
 # Training stops once it has gone this many steps, and this share of the steps to its best epoch, without a gain.
 PATIENCE_STEPS, PATIENCE_SHARE = 150, 0.3
 
@@ -41,8 +39,7 @@ class Network(Predictor, Storable, kind="network"):
         self.bins = PiecewiseLinear(x[:, : len(self.scaler.sources)], params["bins"])
         self.sizes = [x.shape[1] + len(self.bins), *[params["units"]] * params["layers"], problem.outputs]
         layers = Layers(self.sizes)
-        for matrix in layers.matrices[:-1]:
-            matrix[:] = random.normal(0, math.sqrt(1 / len(matrix)), matrix.shape)
+        layers.randomise(random)
         if problem.classes:
             layers.biases[-1][:] = _prior_scores(train)
         self.weights = layers.flat.copy()
@@ -61,10 +58,10 @@ class Network(Predictor, Storable, kind="network"):
         best_loss, self.length = math.inf, 1
         for epoch in range(1, params["epochs"] + 1):
             for batch in np.array_split(random.permutation(len(x)), batches):
-                trainer.step(self._with_bins(x[batch]), partial(self._gradient, objective, y[batch], weight[batch]))
+                trainer.step(self.bins.beside(x[batch]), partial(self._gradient, objective, y[batch], weight[batch]))
             loss = 0.0
             if stop:
-                predicted = self.target.linked(self._output(trainer.average, stop_x))
+                predicted = self.target.linked(trainer.average.forward_in_chunks(stop_x, self.bins.beside))
                 loss = float(objective.losses(self.target.scaled(stop.y), predicted) @ stop.weight)
             if loss < best_loss or not stop:
                 best_loss, self.length, self.weights = loss, epoch, trainer.average.flat.copy()
@@ -85,20 +82,12 @@ class Network(Predictor, Storable, kind="network"):
         scaled = self.scaler(rows)
         return np.hstack([scaled, WORD_STRENGTH * self.words(rows).toarray()]) if self.words.kept else scaled
 
-    def _with_bins(self, x: Array) -> Array:
-        """They are added a batch at a time, since they can be many times the size of the data."""
-        return np.concatenate([x, self.bins(x)], axis=1) if len(self.bins) else x
-
-    def _output(self, layers: Layers, x: Array) -> Array:
-        outputs = [layers.forward(self._with_bins(x[chunk])) for chunk in chunks(len(x), CHUNK_ROWS)]
-        return np.vstack(outputs)
-
     @cached_property
     def _layers(self) -> Layers:
         return Layers(self.sizes, self.weights)
 
     def scores(self, rows: Rows) -> Scores:
-        return self.target.restored(self._output(self._layers, self._matrix(rows)))
+        return self.target.restored(self._layers.forward_in_chunks(self._matrix(rows), self.bins.beside))
 
 
 def _prior_scores(train: Sample) -> Array:

@@ -10,9 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from ngauto.features.arrays import chunks
 from ngauto.utils.arrays import Array
 
 BATCHES_PER_EPOCH, MIN_BATCH_ROWS, MAX_BATCH_ROWS = 60, 64, 512
+CHUNK_ROWS = 512  # their activations stay in the processor's cache
 WARMUP_STEPS = 30
 MOMENTUM_DECAY, VARIANCE_DECAY, EPSILON = 0.9, 0.98, 1e-7  # Adam's
 TINY = 1e-12  # added to gradients, so that those of idle weights do not decay into slow, subnormal floats
@@ -40,6 +42,14 @@ class Layers:
 
     def copy(self) -> "Layers":
         return Layers(self.sizes, self.flat.copy())
+
+    def randomise(self, random: np.random.Generator, *, output_too: bool = False) -> None:
+        for matrix in self.matrices if output_too else self.matrices[:-1]:
+            matrix[:] = random.normal(0, math.sqrt(1 / len(matrix)), matrix.shape)
+
+    def forward_in_chunks(self, x: Array, widened: Callable[[Array], Array]) -> Array:
+        """`widened` makes the first layer's input, which can be many times the size of `x`."""
+        return np.vstack([self.forward(widened(x[chunk])) for chunk in chunks(len(x), CHUNK_ROWS)])
 
     def forward(self, x: Array) -> Array:
         for matrix, bias in zip(self.matrices[:-1], self.biases[:-1], strict=True):

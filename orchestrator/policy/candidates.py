@@ -13,7 +13,7 @@ from ngauto.remedy import Combine, Decline, Fit, Proposal, Remedy, Resplit, Situ
 from ngauto.tuning.space import Space
 from ngauto.tuning.study import TRIALS
 
-MIN_SHARE = 0.1  # of a blend, for a member to be worth a study of its own
+MIN_SHARE = 0.1  # of a blend, for a family to be worth a study of its own
 WITH_STARTS_SPENT = 0.25  # of its promise is left to a remedy whose best ideas are its starts
 
 
@@ -24,7 +24,7 @@ class Candidate:
     remedy: Remedy
     gap: GapName
     subject: Recipe
-    share: float  # the subject's, in the champion; 1 for a remedy that works on the whole
+    share: float  # of the subject's family, in the champion; 1 for a remedy that works on the whole
     proposal: Proposal
     seconds: float  # that a round of it would take
     in_time: bool
@@ -35,8 +35,7 @@ def gather(
     remedies: Sequence[Remedy], general: Situation, budget: RoundBudget
 ) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates, and the reason of each remedy that has none."""
-    champion, diagnosis = general.champion, general.diagnosis
-    members = sorted((it for it in champion.recipes if champion.share(it) >= MIN_SHARE), key=champion.share)
+    champion, diagnosis, members = general.champion, general.diagnosis, _subjects(general)
     candidates, declined = [], {}
     for remedy in remedies:
         asked = replace(general, prior=prior(remedy.name, diagnosis.dominant, named=general.named))
@@ -50,6 +49,13 @@ def gather(
                 declined[remedy.name] = answer.reason
     proposing = {candidate.remedy.name for candidate in candidates}
     return candidates, {name: reason for name, reason in declined.items() if name not in proposing}
+
+
+def _subjects(situation: Situation) -> list[Recipe]:
+    """The best member of each sizeable family. A study of a worse one would see its trials pruned against that."""
+    champion, place = situation.champion, {trial.recipe.key: it for it, trial in enumerate(situation.leaders)}
+    best = {it.family: it for it in sorted(champion.recipes, key=lambda it: -place.get(it.key, 0))}
+    return [recipe for recipe in best.values() if champion.family_share(recipe.family) >= MIN_SHARE]
 
 
 def gaps_to_work(gaps: Sequence[GapName], diagnosis: Diagnosis) -> list[GapName]:
@@ -75,7 +81,7 @@ def _ask(remedy: Remedy, situation: Situation, budget: RoundBudget) -> Candidate
     proposal, subject = remedy.propose(situation), situation.subject
     if isinstance(proposal, Decline):
         return proposal
-    share = situation.champion.share(subject) if remedy.per_member else 1.0
+    share = situation.champion.family_share(subject.family) if remedy.per_member else 1.0
     candidate = partial(Candidate, remedy, situation.gap, subject, share)
     if isinstance(proposal, Combine):
         return candidate(proposal, *budget.price_combination())

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from ngauto.budget.costs import sampled_for_time
 from ngauto.budget.rounds import FEW_FITS
 from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.errors import InputError
 from ngauto.models.base import Family, Shape
-from ngauto.models.cost import fit_seconds
+from ngauto.models.cost import fit_seconds, sampled_for_time
 from ngauto.models.user.family import UserModel
 from ngauto.recipe import Recipe
 from ngauto.record.events import Planned

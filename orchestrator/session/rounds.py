@@ -63,7 +63,8 @@ def _fit(
 ) -> RoundResult:
     history, chosen, cv = state.history, choice.chosen, state.cv
     seed = state.setup.config.run.seed
-    search = Search(study, chosen, proposal, cv, budget, history.searched(), history.inherited_recipes, seed)
+    blend = history.champion if budget.blends and len(history.champion.members) > 1 else None
+    search = Search(study, chosen, proposal, cv, budget, history.searched(), history.inherited_recipes, seed, blend)
     trials = search.run(choice.next_up)
     if not any(trial.loss is not None for trial in trials):
         why = (

@@ -26,8 +26,9 @@ def shape_of(config: Config, dataset: Dataset, source: Index, objective: Objecti
     y, rows = dataset.sample.y[source], dataset.sample.rows.take(source[random_rows(len(source), MAX_ROWS)])
     counts = np.unique(y, return_counts=True)[1] if labels else np.array([len(y), len(y)])
     directions = _monotone_directions(config, dataset)
+    time = tuple(place for place, source in enumerate(layout.sources) if source == config.data.time)
     return Shape(
-        problem=Problem(objective, labels, config.data.image_shape, directions, tuple(layout.names), steps),
+        problem=Problem(objective, labels, config.data.image_shape, directions, tuple(layout.names), steps, time),
         rows=len(y),
         numeric=len(rows.numeric),
         categories=tuple(rows.levels[rows.levels > 0].tolist()),

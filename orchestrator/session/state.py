@@ -156,7 +156,8 @@ class RunState:
     def ending(self) -> Ending:
         config = self.setup.config
         has_latency_limit = config.goal.max_latency is not None
-        return Ending(self.clock, self.cv.costs, config.run.refit, has_latency_limit)
+        members = len(self.history.champion.members) if self.history.began else 1
+        return Ending(self.clock, self.cv.costs, config.run.refit, has_latency_limit, members)
 
     def round_budget(self, *, whole: bool = False) -> RoundBudget:
         """Unless `whole`, rounds are sized for the near future, so that a long run gains as early as a short one."""

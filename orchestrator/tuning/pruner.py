@@ -12,6 +12,8 @@ from ngauto.metrics.estimate import Estimate
 from ngauto.record.events import Trial
 
 RIVAL = "rival"  # the user attribute with the rival's loss, and the standard error of the paired difference from it
+HELPS_BLEND = "helps_blend"  # the user attribute of a trial that errs differently enough to be finished anyway
+BLEND_MARGIN = 0.001  # of the loss, beyond one standard error
 CLEAR_MARGIN = 0.005  # of the loss, beyond one standard error: a near tie is worth finishing, for a blend
 
 MIN_CURVES = 3  # finished trials, before their median says anything
@@ -21,17 +23,23 @@ WARM_UP_SHARE, MIN_WARM_UP = 0.2, 2  # of the epochs: early losses show the pace
 class PairedPruner(BasePruner):
     """Prunes a trial whose first folds clearly trail the best of its family on the same rows.
 
+    One that would improve the blend is spared.
+
     Pairing takes out how hard those rows are, so one fold is enough. Optuna's WilcoxonPruner needs four.
     """
 
     @staticmethod
-    def report(trial: optuna.Trial, folds: int, rival_loss: float, behind: Estimate) -> None:
+    def report(
+        trial: optuna.Trial, folds: int, rival_loss: float, behind: Estimate, in_blend: Estimate | None = None
+    ) -> None:
         """The intermediate value is the loss over all of dev that the folds so far suggest."""
+        if in_blend is not None:
+            trial.set_user_attr(HELPS_BLEND, in_blend.value > in_blend.error + BLEND_MARGIN * abs(rival_loss))
         trial.set_user_attr(RIVAL, {"loss": rival_loss, "standard_error": behind.error})
         trial.report(rival_loss + behind.value, folds)
 
     def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
-        if trial.last_step is None or RIVAL not in trial.user_attrs:
+        if trial.last_step is None or RIVAL not in trial.user_attrs or trial.user_attrs.get(HELPS_BLEND):
             return False
         rival, loss = trial.user_attrs[RIVAL], trial.intermediate_values[trial.last_step]
         return bool(loss - rival["loss"] > rival["standard_error"] + CLEAR_MARGIN * abs(rival["loss"]))

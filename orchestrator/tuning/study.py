@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 from ngauto.budget.rounds import RoundBudget
 from ngauto.evaluation.cross_validation import CrossValidation
 from ngauto.evaluation.fold_results import FoldResults
-from ngauto.recipe import Recipe
+from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Chosen, Trial
 from ngauto.record.history import ranked
 from ngauto.remedy import Fit
@@ -31,7 +31,10 @@ MODELS_KEPT, MODELS_PER_FAMILY = 8, 2  # of a round in progress: the best of all
 
 
 class Search:
-    """`earlier` are the trials that competed on this split before. Recipes in `tried` are not asked for again."""
+    """`earlier` are the trials that competed on this split before. Recipes in `tried` are not asked for again.
+
+    `blend` is the champion, where a trial may join it.
+    """
 
     def __init__(
         self,
@@ -43,9 +46,10 @@ class Search:
         earlier: Sequence[Trial],
         tried: Collection[str],
         seed: int,
+        blend: Champion | None = None,
     ) -> None:
         self.study, self.chosen, self.cv, self.budget = study, chosen, cv, budget
-        self.earlier, self.seed = earlier, seed
+        self.earlier, self.seed, self.blend = earlier, seed, blend
         self.space = Space(proposal)
         self.asked = {*tried, *(trial.recipe.key for trial in earlier)}
         self.remembered = [trial for trial in earlier if self.space.holds(trial.recipe)][:MAX_REMEMBERED]
@@ -148,7 +152,8 @@ class Search:
         def prune(folds: FoldResults) -> float | None:
             assert rival is not None
             asked, behind = self.optuna_trials[recipe.key], folds.behind(rival)
-            PairedPruner.report(asked, len(folds.fits), _value(rival), behind)
+            in_blend = folds.gain_in_blend(self.blend) if self.blend else None
+            PairedPruner.report(asked, len(folds.fits), _value(rival), behind, in_blend)
             return _value(rival) + behind.value if asked.should_prune() else None
 
         limits = PairedPruner.epoch_limits(self._at_the_same_pace(recipe))

@@ -3,7 +3,7 @@
 python resources.py scale ROWS COLUMNS BUDGET   time to a first model, the whole time, and peak memory
 python resources.py memory BUDGET               memory and disk through a long run of quick trials
 python resources.py kills COUNT                 kill -9 at random moments, against an unbroken run
-python resources.py cluster WORKERS             speed-up on Dask, with fits that sleep for a second
+python resources.py cluster WORKERS [sleep]     Dask, with a worker killed halfway; `sleep` makes each fit wait 1 s
 """
 
 import json
@@ -21,6 +21,7 @@ import psutil
 
 import ngauto
 
+CLUSTER_SECONDS = 120
 SLEEPER = """
 import time
 from sklearn.linear_model import Ridge
@@ -57,6 +58,10 @@ def watch(folder, every):
     yield time.monotonic() - started, 0, 0
 
 
+def disk_bytes(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*"))
+
+
 def scale(folder, rows, columns, budget):
     prepare(folder, int(rows), int(columns), f'run = {{budget = "{budget}", output = "run"}}')
     seconds, sizes, _ = np.transpose(list(watch(folder, 0.1)))
@@ -73,7 +78,7 @@ def memory(folder, budget):
     looks = []
     for look in watch(folder, 5):
         with suppress(FileNotFoundError):
-            looks.append((*look, sum(path.stat().st_size for path in (folder / "run").rglob("*"))))
+            looks.append((*look, disk_bytes(folder / "run")))
     table = pd.DataFrame(looks[:-1], columns=["seconds", "all", "coordinator", "disk"]).set_index("seconds") / 1e6
     print(table.groupby(pd.cut(table.index, 5, precision=0)).agg(["median", "max"]).round().to_string())
     result = ngauto.audit(folder / "run")
@@ -105,32 +110,35 @@ def kills(folder, count):
     )
 
 
-def cluster(folder, workers):
-    """One Dask worker with this many threads: each thread has a process of its own, as on separate machines."""
+def cluster(folder, workers, sleep=None):
+    """A scheduler, and this many worker processes of one thread. Fits that sleep need no core each."""
     loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--scheduler-file=dask.json"]
-    roles = (["scheduler", "--port", "0"], ["worker", "--no-nanny", "--nthreads", workers])
+    workers, run = int(workers), folder / "run"
+    roles = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * workers]
     dask = [subprocess.Popen(["dask", *role, *loopback], cwd=folder, stderr=subprocess.DEVNULL) for role in roles]
     try:
-        time.sleep(8)
+        time.sleep(5 + 2 * workers)
         (folder / "model.py").write_text(SLEEPER)
         address = json.loads((folder / "dask.json").read_text())["address"]
-        prepare(
-            folder,
-            1000,
-            6,
-            f'model = {{estimator = "model.py:Sleeper"}}\n'
-            f'run = {{budget = "150s", cluster = "{address}", output = "run"}}',
-        )
-        assert start(folder).wait() == 0
+        settings = f'run = {{budget = "{CLUSTER_SECONDS}s", cluster = "{address}", output = "run"}}'
+        prepare(folder, 1000 if sleep else 20_000, 6, settings + ('\nmodel.estimator = "model.py:Sleeper"' if sleep else ""))
+        process = start(folder)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(CLUSTER_SECONDS / 2)
+        assert process.poll() is None, "the run ended before the kill"
+        dask[-1].kill()
+        assert process.wait() == 0
     finally:
         for process in dask:
             process.kill()
-    history = ngauto.audit(folder / "run").record.history
-    fits = sum(trial.fits for trial in history.trials.values() if trial.round)
-    seconds = history.rounds[-1].at - history.rounds[0].at + history.rounds[0].seconds
-    print(
-        f"{fits} one-second fits in {seconds:.0f} s of rounds: {fits / seconds / int(workers):.0%} of linear speed-up"
-    )
+    result = ngauto.audit(run)
+    history, halfway = result.record.history, CLUSTER_SECONDS / 2
+    trials = history.trials.values()
+    for left, begins, ends in ((workers, history.start.at, halfway), (workers - 1, halfway, history.rounds[-1].at)):
+        fitting = sum(trial.seconds for trial in trials if begins < trial.at <= ends)
+        print(f"{left} workers, from {begins:.0f} to {ends:.0f} s: {fitting / (ends - begins) / left:.0%} on recorded fits")
+    print(f"{len(trials)} trials, of which failed: {[trial.cause for trial in trials if trial.status == 'failed']}")
+    print(f"{history.finished.outcome} after {history.spent:.0f} s, test rmse {result.test.value:.3f}")
 
 
 if __name__ == "__main__":

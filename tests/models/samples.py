@@ -14,13 +14,14 @@ from ngauto.utils.arrays import NO_ROWS
 
 SQUARED = Objective(kind="squared")
 POISSON = Objective(kind="tweedie", level=1)
-REGRESSORS = ["lightgbm", "linear", "gaussian_process", "kernel", "mlp", "extra_trees", "svm"]
+REGRESSORS = ["lightgbm", "linear", "gaussian_process", "kernel", "mlp", "extra_trees", "nca", "svm"]
 QUICK = {
     "lightgbm": {"rounds": 30, "learning_rate": 0.2},
     "catboost": {"rounds": 30, "learning_rate": 0.2},
     "mlp": {"units": 16, "epochs": 20, "learning_rate": 0.02},
     "extra_trees": {"trees": 10},
     "gaussian_process": {"steps": 6},
+    "nca": {"units": 16, "steps": 20},
 }
 
 

@@ -38,7 +38,7 @@ def text(tmp_path_factory, pool):
         diagnose_start(state)
         situation = situation_of(state, state.history.start.diagnosis, state.round_budget())
     options = EncoderOptions(text=ENGLISH, unavailable=None)
-    return replace(situation, encoders=options, encoding_seconds=encoding_seconds, within_time=lambda recipe: recipe)
+    return replace(situation, encoders=options, encoding_seconds=encoding_seconds)
 
 
 @pytest.fixture
