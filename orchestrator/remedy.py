@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ngauto.budget.clock import FIRST_HORIZON
 from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.diagnosis.analyses import Shift
 from ngauto.diagnosis.findings import LearningCurve
@@ -47,6 +48,7 @@ WIDE_GAP = 5  # thresholds: an untuned model with such a gap leaves no doubt of 
 # ranges. These are factors on the prior.
 WHEN_TYPICAL, PER_RANGE_FROM_TYPICAL = 0.5, 3.0
 FAR_FROM_TYPICAL = 0.2
+NEARLY_ALL_ROUNDS = 0.95
 LEARNING_TO_THE_END = 0.8  # of the epochs, after which the lowest dev loss came
 
 
@@ -156,8 +158,7 @@ class Situation:
     workers: int
     seconds_left: float  # for searching
     fit_seconds: float  # what one fit may take
-    earlier_fit_seconds: float  # the same, before the search last began to look further ahead
-    horizon: float  # how many seconds it looks ahead: the budget, or the first part of a long one
+    horizon: float  # the seconds that the search looks ahead: the budget, or the first part of a long one
     encoding_seconds: Callable[[Recipe], float]  # for a pretrained encoder's vectors that are not cached yet
     refit_load: Callable[[Trial], float]  # the share that a trial's final fit takes of the time left for those
 
@@ -169,6 +170,17 @@ class Situation:
     def length(self) -> int | None:
         """The rounds or epochs that the subject's folds trained for."""
         return next((trial.length for trial in self.leaders if trial.recipe == self.subject), None)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the search looks past its first minute. It then puts accuracy before the time to predict."""
+        return self.horizon > FIRST_HORIZON
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the subject, which stops early, used nearly all the rounds or epochs that it was allowed."""
+        most = self.subject.get(self.family.length_knob or "")
+        return bool(self.subject.get("stop") and most and (self.length or 0) >= NEARLY_ALL_ROUNDS * most)
 
     @property
     def times_longer_allowed(self) -> float:
@@ -242,9 +254,11 @@ class Situation:
         """First trials for these knobs, in the given direction: together, and then singly."""
         gap = self.diagnosis.gaps[self.gap]
         is_wide = self.named and gap.verdict == "open" and gap.excess > WIDE_GAP
-        turns = (LEAP, STEP) if is_wide else (STEP, LEAP, STEP_BACK)
+        # ngauto's own starts are seldom a leap from their best.
+        turns = (LEAP, STEP) if is_wide else (STEP, LEAP, STEP_BACK) if self.named else (STEP, STEP_BACK)
         together = [self.turned(knobs, direction * by) for by in turns]
-        return [*together, *(self.turned({name: knob}, direction * LEAP) for name, knob in knobs.items())]
+        singly = direction * (LEAP if self.named else STEP)
+        return [*together, *(self.turned({name: knob}, singly) for name, knob in knobs.items())]
 
     def towards_typical(self, knobs: Mapping[str, Knob]) -> tuple[Settings, float]:
         """Typical values for those of a named model's knobs that err on the side of the gap, and a factor on the prior.

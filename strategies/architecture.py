@@ -1,6 +1,7 @@
 """architecture: another model family or, where the model must stay, its structural choices such as a kernel."""
 
-from dataclasses import replace
+from collections import defaultdict
+from itertools import zip_longest
 
 from ngauto.pretrained.settings import ENCODER_SETTINGS
 from ngauto.remedy import (
@@ -28,6 +29,7 @@ AMPLE_ROWS = 100_000  # past these, the choice of family tends to matter more th
 POOR_ON_VECTORS = ("lightgbm", "extra_trees")
 POOLED = {"adapt.way": "flagged", "adapt.weight": 4}
 NEARLY_AS_WELL = 1.15  # times the loss
+SHARE_IF_NEAR, SHARE_IF_FAR_BEHIND = 0.06, 0.02  # of the workers' time, for a family that is not in the champion
 
 # The first round tries each family's best start, and gets more time and most of the promise for that.
 TIME_SHARE, MORE_TIME_WHILE_UNTRIED = 0.1, 0.15
@@ -43,23 +45,20 @@ class Architecture(Remedy):
     def propose(self, situation: Situation) -> Proposal | Decline:
         if not situation.may_replace:
             return _within_the_model(situation)
-        shape = _shape(situation)
+        shape, resting = _shape(situation), _resting(situation)
         families = [
             family
             for family in situation.families.values()
             if not family.unsuitable(situation.shape)
+            and family.name not in resting
             and (family.worth_trying(shape) or family is situation.family or situation.families_are_given)
             and (shape.rarest or family.learns_from_one_class)
         ]
         if shape.vectors and not situation.encoders.other_columns and not situation.families_are_given:
             families = [it for it in families if it.name not in POOR_ON_VECTORS or it is situation.family]
         families.sort(key=lambda family: family is situation.family)  # the one in hand has been tried, so it goes last
-        # As in successive halving, only the families that do well get the larger fits of a longer search at once.
-        behind = _families_behind(situation)
-        earlier = replace(situation, fit_seconds=situation.earlier_fit_seconds)
-        portfolios = [_starts(it, earlier if it.name in behind else situation, shape) for it in families]
-        turns = {it.key: turn * (2 if it.family in behind else 1) for own in portfolios for turn, it in enumerate(own)}
-        in_turn = sorted((recipe for own in portfolios for recipe in own), key=lambda recipe: turns[recipe.key])
+        portfolios = [_starts(family, situation, shape) for family in families]
+        in_turn = (recipe for rank in zip_longest(*portfolios) for recipe in rank if recipe)
         starts = tuple(sorted(in_turn, key=lambda recipe: _share_of_rows(recipe, shape) < MIN_ROW_SHARE))
         branches = tuple(
             _branch(it, starts[0], situation, shape) for it, starts in zip(families, portfolios, strict=True)
@@ -72,9 +71,22 @@ class Architecture(Remedy):
         return Fit(reason, promise, branches, starts, brief=True, time_share=time_share)
 
 
-def _families_behind(situation: Situation) -> set[str]:
-    """Those that were tried, and have won no place in the champion."""
-    return {trial.recipe.family for trial in situation.trials} - {it.family for it in situation.champion.recipes}
+def _resting(situation: Situation) -> set[str]:
+    """The families that have had their share of the time, and won no place in the champion.
+
+    As in successive halving, the others get the time. These return once the search looks further ahead.
+    """
+    spent: dict[str, float] = defaultdict(float)
+    for trial in situation.trials:
+        spent[trial.recipe.family] += trial.fit_cost * trial.fits
+    bar = NEARLY_AS_WELL * abs(situation.leaders[0].loss or 0.0)
+    near = {trial.recipe.family for trial in situation.leaders if (trial.loss or 0.0) <= bar}
+    seconds = situation.horizon * situation.workers
+    return {
+        family
+        for family in spent.keys() - {recipe.family for recipe in situation.champion.recipes}
+        if spent[family] > seconds * (SHARE_IF_NEAR if family in near else SHARE_IF_FAR_BEHIND)
+    }
 
 
 def _within_the_model(situation: Situation) -> Proposal | Decline:
@@ -120,7 +132,12 @@ def _starts(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:
             or all(recipe.differences(old).keys() - lengths for old in known)
         )
 
-    return [situation.within_time(recipe) for recipe in list(filter(is_its_own, recipes)) or recipes]
+    recipes = [situation.within_time(recipe) for recipe in list(filter(is_its_own, recipes)) or recipes]
+    if situation.champion.family_share(family.name) or family.seconds(recipes[0].params, shape) < situation.fit_seconds:
+        return recipes
+    # A slow family gets one trial a round, so that it can be put to rest if that goes badly.
+    untried = [recipe for recipe in recipes if recipe.key not in situation.tried]
+    return [recipe for recipe in recipes if recipe not in untried[1:]]
 
 
 def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:
@@ -133,7 +150,9 @@ def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recip
         shape = shape.with_rows(min(shape.rows, situation.sizes.dev))
         steps["rows.share"] = float(f"{shape.rows / situation.shape.rows:.1g}")
     first, *others = (blank.changed(params | steps) for params in family.starts(shape, situation.fit_seconds))
-    variants = [situation.proven_steps] if situation.proven_steps and family.nonlinear and not family.reads_table else []
+    variants = (
+        [situation.proven_steps] if situation.proven_steps and family.nonlinear and not family.reads_table else []
+    )
     if shape.problem.image_shape and not family.reads_table and not shape.problem.monotone:
         variants.append({"features.gradients": True})
     if "target.log" in family.helpful_steps and shape.skewed_target and shape.problem.objective.fits_the_mean:

@@ -21,8 +21,6 @@ from ngauto.remedy import (
     Trial,
 )
 
-# A search that looks ahead for longer than this puts accuracy before the time to predict, and blends more models.
-SHORT_HORIZON = 60.0
 PER_FAMILY, PER_FAMILY_IF_LONG = 2, 4  # more would let one family win by luck
 MAX_MEMBERS, MAX_MEMBERS_IF_LONG = 6, 16
 MAX_CANDIDATES = 36
@@ -35,6 +33,7 @@ PARTIAL_STEPS = (1, 0.65, 0.4, 0.2)  # of the way from the champion's weights to
 # A member must lower the loss by a share that pays for its final fit and its predictions.
 PRICE, BASE_COST = 0.001, 0.1  # for each usual cost; and what any member costs, in usual costs
 USUAL_ROW_SECONDS = 1e-5  # to predict one row
+PREDICTING_IF_LONG = 0.1  # of its price
 MAX_FIT_COST, MAX_PREDICT_COST = 2, 5
 
 
@@ -59,7 +58,7 @@ class Blend(Remedy):
             return Decline("no model was fitted since the last blend")
         prices = np.array([_price(trial, situation) for trial in trials])
         loads = np.array([situation.refit_load(trial) for trial in trials])
-        most = MAX_MEMBERS_IF_LONG if situation.horizon > SHORT_HORIZON else MAX_MEMBERS
+        most = MAX_MEMBERS_IF_LONG if situation.is_long else MAX_MEMBERS
         combine = partial(_blend, [trial.recipe for trial in trials], prices, loads, situation.champion, most)
         return Combine("models that err differently average to less error", situation.prior, combine)
 
@@ -70,7 +69,7 @@ def _candidates(situation: Situation) -> list[Trial]:
     for trial in situation.leaders:
         seen[trial.recipe.family] += 1
         ranks[trial.key] = 0 if trial.recipe in situation.champion.recipes else seen[trial.recipe.family]
-    most = PER_FAMILY_IF_LONG if situation.horizon > SHORT_HORIZON else PER_FAMILY
+    most = PER_FAMILY_IF_LONG if situation.is_long else PER_FAMILY
     leading = (trial for trial in situation.leaders if ranks[trial.key] <= most or trial in situation.latest)
     return sorted(leading, key=lambda trial: ranks[trial.key])[:MAX_CANDIDATES]
 
@@ -78,7 +77,7 @@ def _candidates(situation: Situation) -> list[Trial]:
 def _price(trial: Trial, situation: Situation) -> float:
     fitting = min(trial.fit_cost / situation.fit_seconds, MAX_FIT_COST)
     predicting = min(trial.score_cost / USUAL_ROW_SECONDS, MAX_PREDICT_COST)
-    return PRICE * (BASE_COST + fitting + predicting) * min(SHORT_HORIZON / situation.horizon, 1)
+    return PRICE * (fitting + (BASE_COST + predicting) * (PREDICTING_IF_LONG if situation.is_long else 1))
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,9 @@ class _Mixture:
         return found / found.sum() if self.averaged else found
 
 
-def _blend(candidates: list[Recipe], prices: Array, loads: Array, champion: Champion, most: int, dev: Predictions) -> Champion:
+def _blend(
+    candidates: list[Recipe], prices: Array, loads: Array, champion: Champion, most: int, dev: Predictions
+) -> Champion:
     count, outputs = dev.scores_of(candidates[0]).shape
     rows = np.sort(np.random.default_rng(0).permutation(count)[: MAX_CELLS // outputs])
     mixture = _Mixture(np.stack([dev.scores_of(recipe)[rows] for recipe in candidates]), dev, rows)

@@ -16,7 +16,7 @@ class EarlyStopping(Remedy):
         counts = {name: knob for name, knob in lengths.items() if not knob.inverse}
         if not counts or not situation.family.overfits_with_length:
             return Decline("the model does not train in rounds or epochs")
-        if situation.is_still_learning:
+        if situation.is_still_learning or (situation.is_cut_short and not situation.named):
             return Decline("dev loss was still falling at the last epochs")
         if length_knob not in counts:
             starts = [situation.turned(counts, -by) for by in SHORTER]

@@ -1,5 +1,6 @@
 """train_longer: more rounds or epochs, with the learning rate to match, and more of the rows if a sample was used."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ngauto.remedy import Decline, Knob, Proposal, Remedy, Settings, Situation, span
@@ -11,7 +12,7 @@ MIN_LENGTH = 10
 MIN_ROW_SHARE = 0.01
 WHEN_ONLY_AVERAGING = 0.2  # of the prior: more trees in a forest only steady its mean
 MAX_TIMES_FOR_ROOM = 4  # times the prior, as fits may take longer
-WHILE_LEARNING = 2  # times the prior
+WHILE_LEARNING, WHEN_CUT_SHORT = 2, 5  # times the prior
 
 
 class TrainLonger(Remedy):
@@ -28,12 +29,14 @@ class TrainLonger(Remedy):
             knobs |= {"rows.share": span("length", min(subject.get("rows.share"), MIN_ROW_SHARE), 1.0)}
         if not knobs:
             return Decline("training already stops by itself") if subject.get("stop") else situation.no_knob("length")
+        if situation.is_cut_short and length_knob in knobs and not situation.named and subject.get("rows.share") == 1:
+            return _twice_as_far(situation, knobs, length_knob)
         counts = {name: knob for name, knob in knobs.items() if not knob.inverse}
         rates = {name: knob for name, knob in knobs.items() if knob.inverse}
         gentler = [situation.turned(knobs, by) for by in (LONGER, 2 * LONGER)]
         starts = gentler if stops_early else _for_one_cut_short(situation, counts, rates, gentler[0])
         promise = situation.prior * (1 if situation.family.overfits_with_length else WHEN_ONLY_AVERAGING)
-        if situation.fit_seconds > situation.earlier_fit_seconds:  # the subject was sized for a shorter search
+        if situation.is_long and not situation.named:  # the subject may have been sized for a shorter search
             promise *= min(max(situation.times_longer_allowed, 1), MAX_TIMES_FOR_ROOM)
         haste = UNHURRIED / max(situation.length or UNHURRIED, MIN_LENGTH)
         # An adapted model is exempt, since on a few deployment rows any model stops soon.
@@ -45,6 +48,18 @@ class TrainLonger(Remedy):
         study = situation.from_typical(study)
         # Its own curve may show that there is more to gain, typical or not.
         return replace(study, promise=WHILE_LEARNING * promise) if situation.is_still_learning else study
+
+
+def _twice_as_far(situation: Situation, knobs: dict[str, Knob], length_knob: str) -> Proposal:
+    """A doubling at a time, since no estimate knows where such a model would stop by itself."""
+
+    def times(factor: float, names: Iterable[str]) -> Settings:
+        return {name: knobs[name].at(knobs[name].position(factor * situation.subject.get(name))) for name in names}
+
+    longer = times(2, [length_knob])
+    faster = times(2, (name for name, knob in knobs.items() if knob.inverse))
+    reason = "dev loss was still falling when the rounds or epochs ran out"
+    return situation.compare(reason, WHEN_CUT_SHORT * situation.prior, filter(None, [longer, faster, longer | faster]))
 
 
 def _for_one_cut_short(

@@ -18,7 +18,7 @@ FIT_SHARE = 0.08  # of the wall time, however many workers there are
 
 # A long run is planned a stretch at a time, so that its first minute gains what a one-minute run does.
 FIRST_HORIZON, HORIZON_GROWTH = 60.0, 4
-MIN_HORIZON_TRIALS = 15  # of the starting model, that the first stretch holds
+MIN_HORIZON_TRIALS = 5  # of the starting model, that the first stretch holds
 
 # The default time limit of a fit. It is far past any honest misjudgement of the cost, yet a hang cannot eat the night.
 TIMEOUT_FACTOR, TIMEOUT_SLACK = 30, 10.0  # times the expected seconds, plus these seconds
@@ -61,10 +61,6 @@ class Clock(ABC):
         """The seconds that rounds and fits are sized for. `effort` is how often every remedy has come to rest."""
 
     @abstractmethod
-    def earlier_horizon(self, horizon: float) -> float:
-        """The one before it, if there was one."""
-
-    @abstractmethod
     def cost(self, *, measured: float, estimated: float) -> float:
         """Which of two figures for the same work the run's choices go by."""
 
@@ -87,10 +83,6 @@ class WallClock(Clock):
         reached = max(self.spent, MIN_HORIZON_TRIALS * trial_seconds, FIRST_HORIZON) / FIRST_HORIZON
         steps = max(math.ceil(math.log(reached, HORIZON_GROWTH)), effort)
         return float(min(FIRST_HORIZON * HORIZON_GROWTH**steps, self.budget))
-
-    def earlier_horizon(self, horizon: float) -> float:
-        steps = math.ceil(round(math.log(horizon / FIRST_HORIZON, HORIZON_GROWTH), 6))
-        return float(FIRST_HORIZON * HORIZON_GROWTH ** (steps - 1)) if steps > 0 else horizon
 
     def cost(self, *, measured: float, estimated: float) -> float:
         return measured
@@ -115,9 +107,6 @@ class TrialClock(Clock):
 
     def horizon(self, trial_seconds: float, effort: int) -> float:
         return self.budget
-
-    def earlier_horizon(self, horizon: float) -> float:
-        return horizon
 
     def cost(self, *, measured: float, estimated: float) -> float:
         return estimated

@@ -68,10 +68,6 @@ class RoundBudget:
         return self.clock.fit_allowance(self.costs.workers, self.costs.split.plan.folds, self.horizon)
 
     @property
-    def earlier_fit_allowance(self) -> float:
-        return self.fit_allowance * self.clock.earlier_horizon(self.horizon) / self.horizon
-
-    @property
     def is_slow(self) -> bool:
         """Whether the budget buys only a few fits of the champion."""
         return self.clock.budget * self.costs.workers < FEW_FITS * self.costs.fit(self.lead)

@@ -21,9 +21,9 @@ from ngauto.features.scaling import Scaler
 from ngauto.features.selection import SelectedColumns
 from ngauto.features.sparse_design import SparseDesign
 from ngauto.features.target_encoding import TargetEncoder
-from ngauto.features.value_keys import ValueTable
 from ngauto.features.target_scaling import LogTarget, TargetScale
 from ngauto.features.text import Words
+from ngauto.features.value_keys import ValueTable
 from ngauto.models.anomaly import Density
 from ngauto.models.booster import Booster
 from ngauto.models.distance import Distance

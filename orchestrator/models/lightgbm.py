@@ -19,6 +19,7 @@ MIN_ROWS_FOR_FINE_BINS = 9000  # about nine for each of 1,023 bins
 TYPICAL_SHRUNK_ROUNDS = {"regression": 35, "binary": 15, "multiclass": 25}
 WEAK_TREE_FACTOR, WEAK_TREE_LEAVES = 1.6, 8
 MAX_SHRUNK_ROUNDS = 150
+LARGE_TABLE, MAX_FOR_THE_ROWS = 30_000, 2.5  # from these rows on, all of those grow, by at most this factor
 
 
 class LightGBM(Family):
@@ -92,7 +93,7 @@ def _with_learning_rate(params: Settings, shape: Shape, seconds: float) -> Setti
     rate = rounded(np.clip(needed / affordable, needed / MAX_FIRST_ROUNDS, MAX_FIRST_RATE), digits=2)
     # Early stopping usually ends a fit first, unless even the highest rate is too low for the time.
     headroom = 2 if rate < MAX_FIRST_RATE else 1.3
-    rounds = rounded(min(headroom * affordable, MAX_SHRUNK_ROUNDS / rate))
+    rounds = rounded(min(headroom * affordable, MAX_SHRUNK_ROUNDS * _for_the_rows(shape) / rate))
     return params | {"learning_rate": rate, "rounds": max(int(rounds), 20)}
 
 
@@ -101,7 +102,12 @@ def _shrunk_rounds(params: Settings, shape: Shape) -> float:
     classes = shape.problem.classes
     typical = TYPICAL_SHRUNK_ROUNDS["multiclass" if classes > 2 else "binary" if classes else "regression"]
     trees_are_weak = params["random_splits"] or params["leaves"] < WEAK_TREE_LEAVES
-    return typical * WEAK_TREE_FACTOR if trees_are_weak else typical
+    return typical * _for_the_rows(shape) * (WEAK_TREE_FACTOR if trees_are_weak else 1)
+
+
+def _for_the_rows(shape: Shape) -> float:
+    """A large table bears more boosting before it overfits."""
+    return float(np.clip(math.sqrt(shape.rows / LARGE_TABLE), 1, MAX_FOR_THE_ROWS))
 
 
 def _setup_seconds(shape: Shape) -> float:

@@ -59,7 +59,9 @@ class NCA(Family):
         return 8.0 * shape.rows * (shape.width + 2 * shape.problem.outputs)
 
     def worth_trying(self, shape: Shape) -> bool:
-        return not shape.words and not shape.problem.image_shape and shape.width <= MAX_COLUMNS and shape.rows <= MAX_ROWS
+        return (
+            not shape.words and not shape.problem.image_shape and shape.width <= MAX_COLUMNS and shape.rows <= MAX_ROWS
+        )
 
     def fit(self, params: Settings, train: Sample, fitting: Fitting) -> Predictor:
         return NeighbourModel(params, train, fitting)

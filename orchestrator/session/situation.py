@@ -63,7 +63,6 @@ def situation_of(state: RunState, diagnosis: Diagnosis, budget: RoundBudget, lat
         workers=state.workers,
         seconds_left=budget.seconds_left,
         fit_seconds=budget.fit_allowance,
-        earlier_fit_seconds=budget.earlier_fit_allowance,
         horizon=budget.horizon,
         encoding_seconds=encoding_seconds,
         refit_load=budget.ending.refit_load,

@@ -8,6 +8,7 @@ once the run is over, so that nothing competes with it. `plot` takes the peers' 
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -58,6 +59,7 @@ def run(task_folder, seconds, out):
     write_config(task, float(seconds), 0, out)
     looks = pd.DataFrame(follow(out)).round(1)
     looks.to_csv(out / "resources.csv", index=False)
+    logging.getLogger("ngauto").setLevel(logging.ERROR)  # each model would note the same unseen categories
     history = ngauto.audit(out / "run").record.history
     losses = pd.DataFrame(
         {"seconds": float(copy.name), "holdout": task.score(predictions(ngauto.load(copy), task))["loss"]}

@@ -121,7 +121,9 @@ def cluster(folder, workers, sleep=None):
         (folder / "model.py").write_text(SLEEPER)
         address = json.loads((folder / "dask.json").read_text())["address"]
         settings = f'run = {{budget = "{CLUSTER_SECONDS}s", cluster = "{address}", output = "run"}}'
-        prepare(folder, 1000 if sleep else 20_000, 6, settings + ('\nmodel.estimator = "model.py:Sleeper"' if sleep else ""))
+        prepare(
+            folder, 1000 if sleep else 20_000, 6, settings + ('\nmodel.estimator = "model.py:Sleeper"' if sleep else "")
+        )
         process = start(folder)
         with suppress(subprocess.TimeoutExpired):
             process.wait(CLUSTER_SECONDS / 2)
@@ -136,7 +138,9 @@ def cluster(folder, workers, sleep=None):
     trials = history.trials.values()
     for left, begins, ends in ((workers, history.start.at, halfway), (workers - 1, halfway, history.rounds[-1].at)):
         fitting = sum(trial.seconds for trial in trials if begins < trial.at <= ends)
-        print(f"{left} workers, from {begins:.0f} to {ends:.0f} s: {fitting / (ends - begins) / left:.0%} on recorded fits")
+        print(
+            f"{left} workers, from {begins:.0f} to {ends:.0f} s: {fitting / (ends - begins) / left:.0%} on recorded fits"
+        )
     print(f"{len(trials)} trials, of which failed: {[trial.cause for trial in trials if trial.status == 'failed']}")
     print(f"{history.finished.outcome} after {history.spent:.0f} s, test rmse {result.test.value:.3f}")
 

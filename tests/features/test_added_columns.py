@@ -74,7 +74,7 @@ def standardised(sales):
 
 @pytest.mark.parametrize(("day", "known_days"), [(10, 10), (19, 10), (45, 40), (60, 60), (500, 60), (np.nan, 60)])
 def test_lags_are_the_latest_targets_from_before_the_rows_period(day, known_days):
-    past = standardised(SALES[(SHOP == 2) & (DAY < known_days)])
+    past = standardised(SALES[(SHOP == 2) & (known_days > DAY)])
     expected = [past[-1], past[-7:].mean(), past[-28:].mean()]
     np.testing.assert_allclose(lags(panel())[0]([[day, 2]])[0], expected, atol=1e-5)
 

@@ -9,7 +9,7 @@ from support import classes, shifted, values
 
 from ngauto.errors import InputError
 from ngauto.models import FAMILIES
-from ngauto.remedy import Combine, Decline, Fit, Remedy, Resplit
+from ngauto.remedy import Champion, Combine, Decline, Fit, Recipe, Remedy, Resplit
 from ngauto.session.reserve import Reserve
 from ngauto.session.run import measure_start, open_session
 from ngauto.session.situation import situation_of
@@ -112,3 +112,54 @@ class Misspelt(Remedy):
 def test_a_step_that_does_not_exist_is_an_error(runner):
     with pytest.raises(InputError, match=r"misspelt.*target\.lgo.*target\.log"):
         runner.run(values(200), model={"family": "linear"}, goal={"human_level": 0}, remedies={"only": [Misspelt()]})
+
+
+def with_trial_of(state, family, seconds, times_the_loss):
+    """The situation after a round that spent this long on the family."""
+    situation, start = situation_in(state), state.member_trials()[0]
+    recipe = Recipe(family=family).changed(FAMILIES[family].starts(situation.shape, 1.0)[0])
+    trial = start.but(recipe=recipe, fit_cost=seconds / start.fits, loss=times_the_loss * start.loss)
+    return replace(situation, trials=(trial,), leaders=(start, trial), tried=frozenset({recipe.key}), workers=1)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "times_the_loss", "horizon", "is_tried"),
+    [(1, 1.5, 60, True), (3, 1.5, 60, False), (3, 1.05, 60, True), (10, 1.05, 60, False), (10, 1.5, 960, True)],
+)
+def test_a_family_that_trails_rests_until_the_search_is_longer(runner, seconds, times_the_loss, horizon, is_tried):
+    with started(runner, values(300)) as state:
+        situation = replace(with_trial_of(state, "mlp", seconds, times_the_loss), horizon=horizon)
+        proposal = REMEDIES["architecture"].propose(situation)
+    families = {branch.base.family for branch in proposal.branches}
+    assert families == {start.family for start in proposal.starts} >= {"lightgbm", "kernel"}
+    assert ("mlp" in families) == is_tried
+
+
+def test_columns_that_helped_the_champion_are_tried_with_other_families(runner):
+    with started(runner, values(300)) as state:
+        recipe = state.history.champion.lead.changed({"features.derived": 6})
+        proposal = REMEDIES["architecture"].propose(situation_in(state, champion=Champion.of(recipe), subject=recipe))
+    assert {"mlp", "extra_trees"} <= {start.family for start in proposal.starts if start.get("features.derived") == 6}
+
+
+def test_a_booster_that_used_all_its_rounds_gets_twice_as_many_and_is_not_stopped_sooner(runner):
+    with started(runner, values(300)) as state:
+        start = state.member_trials()[0]
+        rounds = start.recipe.get("rounds")
+        situation = situation_in(state, leaders=(start.but(length=rounds),))
+    assert REMEDIES["train_longer"].propose(situation).starts[0].differences(start.recipe) == {"rounds": 2 * rounds}
+    assert isinstance(REMEDIES["early_stopping"].propose(situation), Decline)
+
+
+@pytest.mark.parametrize(("horizon", "fewest", "most"), [(60, 2, 6), (240, 12, 16)])
+def test_a_longer_search_blends_more_models(runner, horizon, fewest, most):
+    with started(runner, values(600)) as state:
+        start, dev = state.member_trials()[0], state.cv.oof.predictions()
+        recipes = [Recipe(family=family, settings={"n": number}) for family in "abcde" for number in range(4)]
+        leaders = tuple(start.but(recipe=recipe, fit_cost=0.0, score_cost=0.0) for recipe in recipes)
+        changes = {"champion": Champion.of(recipes[0]), "tried": frozenset(it.key for it in recipes)}
+        situation = situation_in(state, leaders=leaders, horizon=horizon, refit_load=lambda _: 0.0, **changes)
+    random = np.random.default_rng(0)
+    scores = {it.key: dev.truth.y[:, None] + random.normal(size=(len(dev.truth), 1)) for it in recipes}
+    blend = REMEDIES["blend"].propose(situation).combine(replace(dev, scores_of=lambda it: scores[it.key]))
+    assert fewest <= len(blend.members) <= most

@@ -29,6 +29,13 @@ def test_a_trial_is_pruned_only_when_its_first_fold_clearly_trails(behind, prune
     assert trial.should_prune() == pruned
 
 
+@pytest.mark.parametrize(("gain", "pruned"), [(Behind(0.02, 0.01), False), (Behind(0.02, 0.03), True)])
+def test_a_trial_that_trails_is_spared_if_it_clearly_improves_the_blend(gain, pruned):
+    trial = optuna.create_study(pruner=PairedPruner()).ask()
+    PairedPruner.report(trial, 1, 1.0, Behind(0.2, 0.01), gain)
+    assert trial.should_prune() == pruned
+
+
 def trial_of(changes=(), **fields):
     return Trial(recipe=SUBJECT.changed(dict(changes)), version="v", round=1, status="done", **fields)
 
