@@ -136,8 +136,8 @@ def _starts(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:
     if situation.champion.family_share(family.name) or family.seconds(recipes[0].params, shape) < situation.fit_seconds:
         return recipes
     # A slow family gets one trial a round, so that it can be put to rest if that goes badly.
-    untried = [recipe for recipe in recipes if recipe.key not in situation.tried]
-    return [recipe for recipe in recipes if recipe not in untried[1:]]
+    next_up = next((recipe for recipe in recipes if recipe.key not in situation.tried), None)
+    return [recipe for recipe in recipes if recipe.key in situation.tried or recipe is next_up]
 
 
 def _portfolio(family: Family, situation: Situation, shape: Shape) -> list[Recipe]:

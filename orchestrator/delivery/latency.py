@@ -28,6 +28,7 @@ NOT_WORTH_DISTILLING = 0.02  # so a blend within this share of the champion's lo
 MAX_COMPARED_CELLS = 20_000  # of out-of-fold scores, for each member
 MIN_COMPARED_ROWS = 1000
 MIN_WEIGHT = 1e-3  # keeps the weights' sum above zero
+MAX_SEARCHED_MEMBERS = 10  # those with most weight for their time; every subset of them is looked at
 MAX_SUBSETS = 6  # whose weights are fitted
 
 
@@ -109,7 +110,9 @@ def _promising_subsets(model: Model, dataset: Dataset, whole: float, allowed: fl
     rows = [dataset.sample.rows.take(np.array([row])) for row in random_rows(len(dataset.sample), TIMED_CALLS[1])]
     costs = np.array([_median_seconds(_only(model, [at], [1.0]).scores, rows) for at in range(len(parts))])
     left_for_members = allowed - max(whole - costs.sum(), 0)
-    subsets = [list(one) for size in range(1, len(parts)) for one in combinations(range(len(parts)), size)]
+    by_worth = sorted(range(len(parts)), key=lambda at: costs[at] / parts[at].weight)
+    searched = sorted(by_worth[:MAX_SEARCHED_MEMBERS])
+    subsets = [list(one) for size in range(1, len(parts)) for one in combinations(searched, size)]
     fast = [members for members in subsets if costs[members].sum() <= left_for_members]
     heaviest = sorted(fast, key=lambda members: -sum(parts[at].weight for at in members))[:MAX_SUBSETS]
     fastest = [int(costs.argmin())]

@@ -20,7 +20,7 @@ Aggregate = tuple[ValueTable, int | None]  # and any column that the table's val
 
 
 class Aggregates(Step):
-    """Adds those that best explain the residuals of a small boosted model. Its value is how many. It reads no target."""
+    """Adds those that best explain the residuals of a small boosted model. Its value is how many."""
 
     name = "features.aggregates"
     ranks_features = True

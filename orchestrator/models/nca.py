@@ -53,7 +53,9 @@ class NCA(Family):
 
     def seconds(self, params: Settings, shape: Shape) -> float:
         steps = min(params["steps"], 1.5 * _typical_steps(shape)) if params["stop"] else params["steps"]
-        return 0.01 + float(steps) * _step_seconds(params, shape)
+        # Unlike other families', its predictions for a fold can take as long as its fit.
+        predicting = 2.5e-9 * min(shape.rows, MAX_POINTS) ** 2
+        return 0.01 + predicting + float(steps) * _step_seconds(params, shape)
 
     def memory(self, params: Settings, shape: Shape) -> float:
         return 8.0 * shape.rows * (shape.width + 2 * shape.problem.outputs)
@@ -84,4 +86,4 @@ def _step_seconds(params: Settings, shape: Shape) -> float:
     batch = batch_rows(shape.rows, params["batch_rows"])
     sizes = [shape.width + params["bins"] * shape.numeric, *[params["units"]] * params["layers"], DIMENSIONS]
     network = batch * (6e-11 * np.dot(sizes[:-1], sizes[1:]) + 3e-9 * sum(sizes))
-    return float(4e-4 + network + batch**2 * (3e-9 + 4e-11 * shape.problem.outputs))
+    return float(5e-4 + network + batch**2 * (4e-9 + 1e-10 * shape.problem.outputs))

@@ -119,7 +119,8 @@ class Audit:
 
     def _summary_of(self, name: GapName, start: Diagnosis, end: Diagnosis) -> str:
         was, now = start.gaps[name].verdict, end.gaps[name].verdict
-        if by := " and by ".join(self._narrowed_by(name)):
+        if remedies := self._narrowed_by(name):
+            by = " and ".join(filter(None, [", ".join(remedies[:-1]), remedies[-1]]))
             if now != "closed":
                 return f"{name} was narrowed by {by}, and is {'still' if now == was else 'now'} {now}."
             if was == "closed" and name != "dev_overfit":

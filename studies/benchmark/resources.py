@@ -138,9 +138,7 @@ def cluster(folder, workers, sleep=None):
     trials = history.trials.values()
     for left, begins, ends in ((workers, history.start.at, halfway), (workers - 1, halfway, history.rounds[-1].at)):
         fitting = sum(trial.seconds for trial in trials if begins < trial.at <= ends)
-        print(
-            f"{left} workers, from {begins:.0f} to {ends:.0f} s: {fitting / (ends - begins) / left:.0%} on recorded fits"
-        )
+        print(f"{left} workers, from {begins:.0f} to {ends:.0f} s: {fitting / (ends - begins) / left:.0%} busy")
     print(f"{len(trials)} trials, of which failed: {[trial.cause for trial in trials if trial.status == 'failed']}")
     print(f"{history.finished.outcome} after {history.spent:.0f} s, test rmse {result.test.value:.3f}")
 
