@@ -13,13 +13,14 @@ from ngauto.features.base import Step, Transform
 from ngauto.features.feature_ranking import rank_features, standardised_targets
 from ngauto.features.problem import Fitting, Shape
 from ngauto.features.storable import Storable
-from ngauto.features.target_encoding import MAX_CLASSES, grouping_columns
+from ngauto.features.target_encoding import MAX_CLASSES, MIN_ROWS_PER_VALUE, grouping_columns
 from ngauto.features.value_keys import Columns, Grouping, ValueTable
 from ngauto.recipe import Recipe
 from ngauto.utils.arrays import Array, Index
 
 WINDOWS = (1, 7, 28)  # of the latest times at which the category has rows
 GROUPING_COLUMNS = 3  # the most important ones. The first two are also taken together, as a shop and an item would be.
+MAX_VALUES = 100_000  # of a category or a pair, since each is stored with its lags for every period
 
 
 class Lags(Step):
@@ -43,8 +44,10 @@ class Lags(Step):
         weighted = np.column_stack([weight, standardised_targets(y, MAX_CLASSES) * weight[:, None]])
         times, turn = np.unique(x[:, time[0]], return_inverse=True)
         firsts = np.unique(np.linspace(0, len(times), recipe.get(self.name) + 1).astype(np.int64))
-        tables = [_rolling_means(Grouping.of(x, columns), turn, weighted, firsts) for columns in groupings]
-        return LagColumns(time[0], times[firsts[1:] - 1], tables)
+        grouped = (Grouping.of(x, columns) for columns in groupings)
+        most = min(len(x) / MIN_ROWS_PER_VALUE, MAX_VALUES)
+        tables = [_rolling_means(groups, turn, weighted, firsts) for groups in grouped if len(groups.keys) <= most]
+        return LagColumns(time[0], times[firsts[1:] - 1], tables) if tables else None
 
     def shape_after(self, recipe: Recipe, shape: Shape) -> Shape:
         return shape.plus((GROUPING_COLUMNS + 1) * len(WINDOWS) * min(shape.problem.outputs, MAX_CLASSES))

@@ -19,6 +19,8 @@ from ngauto.utils import usercode
 
 def check_params(family: Family, shape: Shape, config: Config) -> None:
     """Refuses a name in `model.params` or `model.knobs` that the family lacks, and a value of the wrong kind."""
+    if config.model.params.get("features.lags") and not shape.problem.time_columns:
+        raise InputError("model.params: features.lags needs data.time, and that column must be learnt from.")
     if isinstance(family, UserModel):  # it checked them as it was built
         return
     knobs = family.knobs(shape)

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from models.samples import rows_of, sample_of, shape_of
+from support import setup_for, values
 
+from ngauto.errors import InputError
 from ngauto.features.aggregates import Aggregates
 from ngauto.features.lags import Lags
 from ngauto.features.local_means import LocalMeans
@@ -110,3 +112,13 @@ def test_a_run_follows_drifting_shops_with_lags(runner):
     audit = runner.only("more_features", rows, data={"time": "day"}, model={"family": "linear"}, trials=2)
     assert audit.history.champion.lead.get("features.lags")
     assert audit.history.finished.test.gain.low > 0
+
+
+def test_values_that_hardly_recur_get_no_lags():
+    sample = sample_of(np.column_stack([DAY, np.arange(240)]), SALES, levels=[0, 240])
+    assert lags(sample)[1].shape == (240, 0)
+
+
+def test_lags_without_a_time_are_refused():
+    with pytest.raises(InputError, match=r"features\.lags needs data\.time"):
+        setup_for(values(50), model={"family": "linear", "params": {"features.lags": 8}})

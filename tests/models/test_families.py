@@ -70,6 +70,8 @@ def test_a_family_is_seeded_is_stored_and_sees_no_held_out_row(family, task):
         {"features.derived": 6},
         {"features.target_encode": True},
         {"features.crosses": 2},
+        {"features.aggregates": 3},
+        {"features.local_means": 1},
         {"features.rotated": 3},
         {"features.clusters": 4},
         {"features.degree": 2},

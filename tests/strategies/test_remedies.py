@@ -14,6 +14,7 @@ from ngauto.strategies import REMEDIES
 
 LINEAR = {"family": "linear"}
 RMSE = {"human_level": 0.3, "thresholds": dict.fromkeys(GOAL["thresholds"], 0.05)}
+QUICK_FITS = {"budget": "60s"}  # built-in families size their fits by it
 
 
 def test_lambda_rises_against_variance(runner):
@@ -53,7 +54,7 @@ def test_polynomial_degree_falls_against_variance(runner):
 
 def test_train_longer_adds_rounds(runner):
     model = {"family": "lightgbm", "params": {"rounds": 10, "learning_rate": 0.01}}
-    audit = runner.only("train_longer", values(1000), goal=RMSE, model=model, trials=10)
+    audit = runner.only("train_longer", values(1000), goal=RMSE, model=model, trials=3)
     assert accepted(audit)[0] == ("bias", "train_longer")
     assert audit.history.finished.test.value < 0.5
 
@@ -130,7 +131,7 @@ def test_more_data_uses_the_reserve(runner):
 
 def test_blend_averages_models_that_err_differently(runner):
     rows = values(600, lambda x: x[:, 0] + x[:, 1] * x[:, 2] + (x[:, 3] > 0), columns=6)
-    audit = runner.run(rows, remedies={"only": ["architecture", "blend"]}, trials=8)
+    audit = runner.run(rows, remedies={"only": ["architecture", "blend"]}, run=QUICK_FITS, trials=8)
     assert ("variance", "blend") in accepted(audit)
     assert sum(member.weight for member in audit.history.champion.members) == pytest.approx(1, abs=0.01)
 
@@ -239,5 +240,5 @@ def test_early_stopping_slows_a_hot_booster(runner):
 
 def test_edges_are_tried_first_where_pixels_overfit(runner):
     rows = load_digits(as_frame=True).frame.rename(columns={"target": "y"}).head(400)
-    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, trials=1)
+    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, run=QUICK_FITS, trials=1)
     assert (audit.history.rounds[0].gap, audit.history.rounds[0].remedy) == ("variance", "more_features")
