@@ -11,7 +11,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from ngauto.budget.clock import FIRST_HORIZON
 from ngauto.data.split_plan import SplitPlan, SplitSizes
 from ngauto.diagnosis.analyses import Shift
 from ngauto.diagnosis.findings import LearningCurve
@@ -159,6 +158,7 @@ class Situation:
     seconds_left: float  # for searching
     fit_seconds: float  # what one fit may take
     horizon: float  # the seconds that the search looks ahead: the budget, or the first part of a long one
+    is_long: bool  # that is past its first minute, so accuracy goes before the time to predict
     encoding_seconds: Callable[[Recipe], float]  # for a pretrained encoder's vectors that are not cached yet
     refit_load: Callable[[Trial], float]  # the share that a trial's final fit takes of the time left for those
 
@@ -170,11 +170,6 @@ class Situation:
     def length(self) -> int | None:
         """The rounds or epochs that the subject's folds trained for."""
         return next((trial.length for trial in self.leaders if trial.recipe == self.subject), None)
-
-    @property
-    def is_long(self) -> bool:
-        """Whether the search looks past its first minute. It then puts accuracy before the time to predict."""
-        return self.horizon > FIRST_HORIZON
 
     @property
     def is_cut_short(self) -> bool:

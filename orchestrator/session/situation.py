@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+from ngauto.budget.clock import FIRST_HORIZON
 from ngauto.budget.rounds import RoundBudget
 from ngauto.diagnosis.gaps import Diagnosis
 from ngauto.policy.priors import UNKNOWN
@@ -64,6 +65,7 @@ def situation_of(state: RunState, diagnosis: Diagnosis, budget: RoundBudget, lat
         seconds_left=budget.seconds_left,
         fit_seconds=budget.fit_allowance,
         horizon=budget.horizon,
+        is_long=budget.horizon > FIRST_HORIZON,
         encoding_seconds=encoding_seconds,
         refit_load=budget.ending.refit_load,
     )

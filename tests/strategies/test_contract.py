@@ -151,14 +151,14 @@ def test_a_booster_that_used_all_its_rounds_gets_twice_as_many_and_is_not_stoppe
     assert isinstance(REMEDIES["early_stopping"].propose(situation), Decline)
 
 
-@pytest.mark.parametrize(("horizon", "fewest", "most"), [(60, 2, 6), (240, 12, 16)])
-def test_a_longer_search_blends_more_models(runner, horizon, fewest, most):
+@pytest.mark.parametrize(("is_long", "fewest", "most"), [(False, 2, 6), (True, 12, 16)])
+def test_a_longer_search_blends_more_models(runner, is_long, fewest, most):
     with started(runner, values(600)) as state:
         start, dev = state.member_trials()[0], state.cv.oof.predictions()
         recipes = [Recipe(family=family, settings={"n": number}) for family in "abcde" for number in range(4)]
         leaders = tuple(start.but(recipe=recipe, fit_cost=0.0, score_cost=0.0) for recipe in recipes)
         changes = {"champion": Champion.of(recipes[0]), "tried": frozenset(it.key for it in recipes)}
-        situation = situation_in(state, leaders=leaders, horizon=horizon, refit_load=lambda _: 0.0, **changes)
+        situation = situation_in(state, leaders=leaders, is_long=is_long, refit_load=lambda _: 0.0, **changes)
     random = np.random.default_rng(0)
     scores = {it.key: dev.truth.y[:, None] + random.normal(size=(len(dev.truth), 1)) for it in recipes}
     blend = REMEDIES["blend"].propose(situation).combine(replace(dev, scores_of=lambda it: scores[it.key]))
