@@ -3,6 +3,9 @@
 Heavy imports wait inside the functions, so that workers start their own imports at the same time.
 """
 
+# Without this, inspect.signature fails on the names that only type checkers import.
+from __future__ import annotations
+
 import gc
 import logging
 import sys
@@ -46,7 +49,7 @@ def run(
     *,
     fresh: bool = False,
     verbose: bool | None = None,
-    listener: "Listener | None" = None,
+    listener: Listener | None = None,
     started: float | None = None,
 ) -> Result:
     """Run the loop, or resume it. `config` is a path, or a dict in which data may be DataFrames.
@@ -70,7 +73,7 @@ def run(
     return result
 
 
-def diagnose(config: ConfigSource, *, plan_only: bool = False, listener: "Listener | None" = None) -> Audit:
+def diagnose(config: ConfigSource, *, plan_only: bool = False, listener: Listener | None = None) -> Audit:
     """Diagnose the starting model, or only plan the run. No remedy runs, no test row is read, and no file is kept."""
     settings = load_config(config)
     with temporary_folder() as scratch:
@@ -83,7 +86,7 @@ def audit(folder: str | Path) -> Result:
     return Result(Path(folder), Audit.read(Path(folder)))
 
 
-def load(folder: str | Path) -> "Model":
+def load(folder: str | Path) -> Model:
     """Load the model of a run, a refit or an export. Your own model is unpickled, so trust it as you would code."""
     from ngauto.delivery.model import Model
 
@@ -116,7 +119,7 @@ def predict(
 
 def evaluate(
     folders: str | Path | Sequence[str | Path], rows: Any, *, by: str | None = None, metric: Any = None
-) -> "Evaluation":
+) -> Evaluation:
     """Score a model on labelled rows, with 95% intervals, and on each segment of the column `by`.
 
     Given several models, also compare each with the first. `metric` takes what `goal.metric` does, and defaults to the
@@ -132,9 +135,7 @@ def evaluate(
     return evaluate_models(paths, rows, by, partial(_metric_for_evaluation, metric), metric_reads_rows=with_rows)
 
 
-def export(
-    folder: str | Path, output: str | Path, *, seconds: float = DISTILLING_SECONDS
-) -> "FolderExport | OnnxExport":
+def export(folder: str | Path, output: str | Path, *, seconds: float = DISTILLING_SECONDS) -> FolderExport | OnnxExport:
     """Write just the model: to a folder that `load` reads, or to one file if `output` ends in `.onnx`.
 
     A model that does not convert to ONNX is distilled into one that does, which takes about `seconds`.
@@ -180,7 +181,7 @@ def _release_frames(error: BaseException | None) -> None:
         error = error.__context__
 
 
-def _diagnose_in(folder: RunFolder, config: Config, listener: "Listener", plan_only: bool) -> Audit:
+def _diagnose_in(folder: RunFolder, config: Config, listener: Listener, plan_only: bool) -> Audit:
     with _state(config, folder, listener, None) as state:
         from ngauto.session.run import diagnose_start, open_session
 
@@ -190,7 +191,7 @@ def _diagnose_in(folder: RunFolder, config: Config, listener: "Listener", plan_o
         return Audit(state.history, "interrupted", None)
 
 
-def _metric_for_evaluation(asked: Any, manifest: "Manifest", truth: "Truth") -> "Metric":
+def _metric_for_evaluation(asked: Any, manifest: Manifest, truth: Truth) -> Metric:
     """The metric that was asked for, or else the run's. Code that a stored model names is never run."""
     from ngauto.session.scoring import metric_of
     from ngauto.utils.usercode import is_reference
@@ -215,7 +216,7 @@ def _is_interactive() -> bool:
 
 
 @contextmanager
-def _listening(listener: "Listener | None", verbose: bool) -> Iterator["Listener"]:
+def _listening(listener: Listener | None, verbose: bool) -> Iterator[Listener]:
     if listener is not None or not verbose:
         yield listener or _quiet
         return
@@ -227,8 +228,8 @@ def _listening(listener: "Listener | None", verbose: bool) -> Iterator["Listener
 
 @contextmanager
 def _state(
-    config: Config, folder: RunFolder, listener: "Listener", started: float | None, **options: Any
-) -> Iterator["RunState"]:
+    config: Config, folder: RunFolder, listener: Listener, started: float | None, **options: Any
+) -> Iterator[RunState]:
     budget = start_clock(config.run.budget, config.run.max_trials, started)
     with closing(_pool(config)) as pool:
         from ngauto.session.run import opened_state

@@ -30,7 +30,7 @@ class Knob(Frozen):
     def _can_be_stored(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
         try:
             return values and tuple(json.loads(json.dumps(values, allow_nan=False, default=lambda it: it.tolist())))
-        except (AttributeError, ValueError):
+        except AttributeError, ValueError:
             raise ValueError("values must be finite numbers, text, true, false, None, or lists of those") from None
 
     @model_validator(mode="after")

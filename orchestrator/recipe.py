@@ -86,13 +86,13 @@ class Recipe(Frozen):
         """A setting's value. That of a step which is not set is the value that turns it off."""
         return self.settings.get(name, STEPS.get(name, False) if is_step(name) else None)
 
-    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+    def changed(self, changes: Mapping[str, Any]) -> Recipe:
         """A copy with these settings. Steps that are off are left out, so that equal models have equal keys."""
         merged = self.settings | dict(changes)
         settings = {name: value for name, value in merged.items() if not _is_off(name, value)}
         return Recipe(family=self.family, settings=settings)
 
-    def differences(self, earlier: "Recipe") -> Settings:
+    def differences(self, earlier: Recipe) -> Settings:
         """The settings that changed since the earlier recipe, with their present values."""
         if self.family != earlier.family:
             return {"family": self.family}
@@ -113,7 +113,7 @@ class Champion(Frozen):
     optimism: float = 0.0  # how much the weights and the threshold, being fitted on dev, flatter dev error
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Champion":
+    def of(cls, recipe: Recipe) -> Champion:
         return cls(members=(Member(recipe=recipe),))
 
     @property
@@ -133,7 +133,7 @@ class Champion(Frozen):
         total = sum(member.weight for member in self.members)
         return sum(member.weight for member in self.members if member.recipe.family == family) / total
 
-    def swapped(self, old: Recipe, new: Recipe) -> "Champion":
+    def swapped(self, old: Recipe, new: Recipe) -> Champion:
         members = (member.but(recipe=new) if member.recipe.key == old.key else member for member in self.members)
         return self.but(members=tuple(members))
 

@@ -93,7 +93,7 @@ class _Mixture:
     def averaged(self) -> bool:
         return self.dev.metric.objective.kind != "log_loss"
 
-    def of(self, models: Array) -> "_Mixture":
+    def of(self, models: Array) -> _Mixture:
         return replace(self, scores=self.scores[models])
 
     def loss(self, weights: Array) -> tuple[float, Array]:

@@ -33,7 +33,7 @@ class FinalFit:
     def is_sampled(self) -> bool:
         return is_sampled(self.settled)
 
-    def on_more_rows(self, costs: CostModel, times: float) -> "FinalFit":
+    def on_more_rows(self, costs: CostModel, times: float) -> FinalFit:
         family, share = costs.families[self.member.family], self.settled.get("rows.share")
         times = min(times, 1 / share)
         changes = {"rows.share": min(share * times, 1.0)}

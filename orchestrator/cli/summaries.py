@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MAX_SEGMENTS_SHOWN = 40
 
 
-def describe_evaluation(result: "Evaluation") -> str:
+def describe_evaluation(result: Evaluation) -> str:
     metric, lines = result.metric, []
     for one in result.runs:
         lines.append(f"{one.run}: {metric} {_with_interval(one.score, metric)} on {counted(one.score.rows, 'row')}.")
@@ -28,7 +28,7 @@ def describe_evaluation(result: "Evaluation") -> str:
     return printable("\n".join([*lines, f"{better} {metric} is better. Intervals are 95%."]))
 
 
-def describe_export(result: "FolderExport | OnnxExport") -> str:
+def describe_export(result: FolderExport | OnnxExport) -> str:
     size = f"{result.size / 1e6:,.1f} MB" if result.size >= 1e5 else f"{result.size / 1e3:.0f} kB"
     if isinstance(result, FolderExport):
         lines = [f"Wrote the model to {result.path} ({size}). `ngauto predict` and `ngauto.load` read it."]
@@ -62,7 +62,7 @@ def describe_export(result: "FolderExport | OnnxExport") -> str:
     return printable("\n".join(lines))
 
 
-def _verdict(difference: "Difference") -> str:
+def _verdict(difference: Difference) -> str:
     if difference.low is not None and difference.low > 0:
         return "is better than"
     if difference.high is not None and difference.high < 0:
@@ -70,7 +70,7 @@ def _verdict(difference: "Difference") -> str:
     return "is not clearly different from"
 
 
-def _with_interval(measured: "Measured", metric: str, *, is_gain: bool = False) -> str:
+def _with_interval(measured: Measured, metric: str, *, is_gain: bool = False) -> str:
     if measured.value is None:
         return "undefined"
     shown = gain if is_gain else number
@@ -79,7 +79,7 @@ def _with_interval(measured: "Measured", metric: str, *, is_gain: bool = False) 
     return f"{shown(measured.value, metric)} ({shown(measured.low, metric)} to {shown(measured.high, metric)})"
 
 
-def _segment_lines(segments: Mapping[str, "Measured"], result: "Evaluation", *, is_gain: bool) -> list[str]:
+def _segment_lines(segments: Mapping[str, Measured], result: Evaluation, *, is_gain: bool) -> list[str]:
     """An aligned table of the largest segments, in their own order."""
     if not segments:
         return []

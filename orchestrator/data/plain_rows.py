@@ -58,7 +58,7 @@ class PlainRows:
             if len(source) > FEW_ROWS:
                 return self._from_frame(source, {label: position for position, label in enumerate(labels)})
             return self._from_records([dict(zip(labels, row, strict=True)) for row in source.to_numpy(object).tolist()])
-        except (_NotPlain, KeyError, TypeError, ValueError, OverflowError):  # a missing column, or a cell of no use
+        except _NotPlain, KeyError, TypeError, ValueError, OverflowError:  # a missing column, or a cell of no use
             return None
 
     def _from_records(self, records: Sequence[Mapping[str, Any]]) -> tuple[Rows, Unseen]:

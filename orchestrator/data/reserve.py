@@ -44,7 +44,7 @@ class ReserveBatch:
     def __len__(self) -> int:
         return len(self.frame)
 
-    def filter(self, chosen: Array) -> "ReserveBatch":
+    def filter(self, chosen: Array) -> ReserveBatch:
         frame, given = (part[chosen].reset_index(drop=True) for part in (self.frame, self.given))
         return ReserveBatch(self.label, frame, given, self.file_rows[chosen])
 
@@ -57,7 +57,7 @@ class ReserveBatch:
         parquet.write_table(table, path)
 
     @classmethod
-    def load(cls, path: Path) -> "ReserveBatch":
+    def load(cls, path: Path) -> ReserveBatch:
         from pyarrow import parquet
 
         table = parquet.read_table(path)

@@ -38,7 +38,7 @@ class Rows:
         """The columns of `x` that hold numbers."""
         return np.flatnonzero(self.levels == 0)
 
-    def take(self, rows: Index) -> "Rows":
+    def take(self, rows: Index) -> Rows:
         return replace(
             self,
             x=self.x[rows],
@@ -49,7 +49,7 @@ class Rows:
             images={name: cells[rows] for name, cells in self.images.items()},
         )
 
-    def mapped(self, step: Callable[["Rows"], "Rows"]) -> "Rows":
+    def mapped(self, step: Callable[[Rows], Rows]) -> Rows:
         """Applies a step that changes only `x`, in chunks, so that a large table is spared the step's copies."""
         size = max(CHUNK_CELLS // max(self.x.shape[1], 1), 1)
         first = step(replace(self, x=self.x[:size]))
@@ -61,13 +61,13 @@ class Rows:
             x[start : start + size] = step(replace(self, x=self.x[start : start + size])).x
         return replace(first, x=x)
 
-    def plus(self, columns: Array) -> "Rows":
+    def plus(self, columns: Array) -> Rows:
         """Appends numeric columns. Values that overflowed, as a ratio's may, become missing."""
         finite = np.where(np.abs(columns) < LARGEST, columns, np.nan).astype(np.float32)
         levels = np.concatenate([self.levels, np.zeros(finite.shape[1], dtype=np.int64)])
         return replace(self, x=np.hstack([self.x, finite]), levels=levels)
 
-    def only(self, columns: Index) -> "Rows":
+    def only(self, columns: Index) -> Rows:
         """Keeps just these columns of `x`, given in rising order."""
         return replace(self, x=self.x[:, columns], levels=self.levels[columns], joint=int((columns < self.joint).sum()))
 
@@ -108,10 +108,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Index) -> "Sample":
+    def take(self, rows: Index) -> Sample:
         return Sample(self.rows.take(rows), self.y[rows], self.weight[rows], self.unit[rows])
 
-    def at_most(self, count: int) -> "Sample":
+    def at_most(self, count: int) -> Sample:
         """A seeded random sample of the rows, in their order."""
         return self if len(self) <= count else self.take(random_rows(len(self), count))
 

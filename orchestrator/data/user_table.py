@@ -126,7 +126,7 @@ def _cast(values: pd.Series, name: str) -> pd.Series:
         if dtype.kind in "iuf" and _is_text(values):
             values = pd.to_numeric(values)
         cast = values.astype(dtype)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return values
     present = values.notna()
     is_exact = dtype.kind not in "iub" or (cast.notna().equals(present) and (cast[present] == values[present]).all())

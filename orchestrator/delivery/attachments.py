@@ -26,7 +26,7 @@ class Attachments:
         self._explainer: Explainer | None = None
 
     @classmethod
-    def read(cls, manifest: Manifest, folder: Path) -> "Attachments":
+    def read(cls, manifest: Manifest, folder: Path) -> Attachments:
         wanted = {kind: name for kind, name in manifest.attachments.items() if kind not in FOR_ONNX_ONLY}
         return cls({kind: (folder / MODELS / name).read_bytes() for kind, name in wanted.items()})
 

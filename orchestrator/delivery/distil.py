@@ -137,7 +137,7 @@ class _Link:
     level: float = 1.0  # the same for the mean, under the log link
 
     @classmethod
-    def of(cls, manifest: Manifest, scores: Scores) -> "_Link":
+    def of(cls, manifest: Manifest, scores: Scores) -> _Link:
         if manifest.target.classes:
             return cls("logit")
         if manifest.objective.kind == "tweedie":  # its deviance needs a positive prediction

@@ -37,7 +37,7 @@ class Explainer(Storable, kind="explainer"):
     offsets: Array  # (columns, outputs)
 
     @classmethod
-    def fit(cls, predict: Predict, layout: Layout, reference: Rows) -> "Explainer":
+    def fit(cls, predict: Predict, layout: Layout, reference: Rows) -> Explainer:
         columns = len(layout.inputs)
         count = int(np.clip(PREDICTIONS_PER_ROW // (2 * columns), *BACKGROUND_ROWS))
         background = recombined(reference, layout, _evenly_spread(reference, layout, count))

@@ -36,7 +36,7 @@ class FeedProfile(Storable, kind="feed_profile"):
     highest: Array
 
     @classmethod
-    def of(cls, dataset: Dataset, rows: Index) -> "FeedProfile":
+    def of(cls, dataset: Dataset, rows: Index) -> FeedProfile:
         x, is_category = dataset.sample.rows.x[rows], dataset.sample.rows.levels > 0
         is_date = np.isin(dataset.layout.sources, list(dataset.layout.dates))
         seen, cuts = _quantiles(x, [0, 0.5, 1]), _quantiles(x, np.arange(1, CUTS + 1) / (CUTS + 1))

@@ -47,7 +47,7 @@ class Conformal(Storable, kind="conformal"):
     spread_model: StoredTrees | None = None  # gives the spread's log; None where every interval has the same width
 
     @classmethod
-    def calibrate(cls, dev: PredictedSample, *, for_classes: bool) -> "Conformal":
+    def calibrate(cls, dev: PredictedSample, *, for_classes: bool) -> Conformal:
         y, scores = dev.y, dev.scores.astype(np.float64)
         if for_classes:
             return cls(np.sort(-log_probabilities(scores)[np.arange(len(y)), y]))

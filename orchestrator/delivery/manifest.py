@@ -79,20 +79,20 @@ class Manifest(Frozen):
     interval_layout: Layout | None = None  # after a refit: the layout of the run whose intervals it keeps
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         path = folder / NAME
         try:
             fields = json.loads(path.read_bytes())
             if fields["format"] > FORMAT:
                 raise InputError(f"{path} has format {fields['format']}, and this ngauto reads {FORMAT}. Upgrade it.")
             return cls.model_validate(_from_format_1(fields) if fields["format"] == 1 else fields)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise InputError(
                 f"{folder} holds no ngauto model. A run stores one as soon as its first fit ends."
             ) from None
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-        except (ValidationError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        except ValidationError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError:
             raise InputError(f"{path} is damaged.") from None
 
     @property
@@ -116,7 +116,7 @@ class Manifest(Frozen):
         values = values if lowest is None else np.maximum(values, lowest)
         return values if highest is None else np.minimum(values, highest)
 
-    def attached(self, folder: Path, kind: Attachment, content: bytes) -> "Manifest":
+    def attached(self, folder: Path, kind: Attachment, content: bytes) -> Manifest:
         """Write an attachment. It is named by its content, so it never replaces a file of the published model."""
         name = f"{kind}-{sha256(content).hexdigest()[:12]}{storage.SUFFIX}"
         if not (folder / MODELS / name).exists():

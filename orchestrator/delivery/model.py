@@ -44,14 +44,14 @@ class Model(FrozenPredictor):
         self._alarms = AlarmLog()
 
     @classmethod
-    def of(cls, manifest: Manifest, folder: Path) -> "Model":
+    def of(cls, manifest: Manifest, folder: Path) -> Model:
         """Read all that prediction needs, so that the folder may change or go afterwards."""
         stored = [[(folder / MODELS / name).read_bytes() for name in part.files] for part in manifest.parts]
         fitted = [[storage.loads(content) for content in files] for files in stored]
         return cls(manifest, fitted, Attachments.read(manifest, folder))
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
+    def load(cls, folder: Path) -> Model:
         manifest = Manifest.read(folder)
         advice = f"Fit its recipe again with: ngauto refit {folder} CONFIG -o DIR"
         try:

@@ -1,5 +1,8 @@
 """What a run gives back to Python."""
 
+# Without this, inspect.signature fails on the names that only type checkers import.
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -36,20 +39,20 @@ class Result:
         return finished.test if finished else None
 
     @cached_property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         from ngauto.delivery.model import Model
 
         return Model.load(self.folder)
 
     @property
-    def audit(self) -> "pd.DataFrame":
+    def audit(self) -> pd.DataFrame:
         """A row for each round, with its gaps read against the last reference level."""
         import pandas as pd
 
         return pd.DataFrame(map(_audit_row, self.record.rounds), columns=AUDIT_COLUMNS)
 
     @property
-    def ledger(self) -> "pd.DataFrame":
+    def ledger(self) -> pd.DataFrame:
         """A row for each remedy: its gain on dev, that gain by gap, and its gain on the test rows."""
         import pandas as pd
 

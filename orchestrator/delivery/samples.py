@@ -34,7 +34,7 @@ class Predicted:
     rows: Index  # positions in the dataset
     scores: Scores  # NaN for a row that was not scored
 
-    def scored_only(self) -> "Predicted":
+    def scored_only(self) -> Predicted:
         scored = ~np.isnan(self.scores[:, 0])
         return Predicted(self.rows[scored], self.scores[scored])
 

@@ -28,7 +28,7 @@ class StoredRows(Storable, kind="rows"):
     images: Array | None
 
     @classmethod
-    def of(cls, rows: Rows) -> "StoredRows":
+    def of(cls, rows: Rows) -> StoredRows:
         texts, images = (_to_arrow(pd.DataFrame(cells)) if cells else None for cells in (rows.texts, rows.images))
         frame = None if rows.frame is None else _to_arrow(rows.frame)
         summaries = (rows.image_summaries.start, rows.image_summaries.stop)

@@ -42,5 +42,5 @@ class Student(Storable, kind="student"):
     def rounds(self) -> int:
         return self.trees.booster.current_iteration()
 
-    def cut_to(self, rounds: int) -> "Student":
+    def cut_to(self, rounds: int) -> Student:
         return replace(self, trees=StoredTrees(self.trees.booster.model_to_string(num_iteration=rounds)))

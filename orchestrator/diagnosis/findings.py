@@ -12,7 +12,7 @@ class Interval(Frozen):
     low: float
     high: float
 
-    def times(self, factor: float) -> "Interval":
+    def times(self, factor: float) -> Interval:
         return Interval(value=self.value * factor, low=self.low * factor, high=self.high * factor)
 
 

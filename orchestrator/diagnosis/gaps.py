@@ -37,7 +37,7 @@ class Reference(Interval):
     source: Literal["given", "estimated"]
 
     @classmethod
-    def given(cls, level: float) -> "Reference":
+    def given(cls, level: float) -> Reference:
         return cls(value=level, low=level, high=level, source="given")
 
 
@@ -51,7 +51,7 @@ class Gap(Frozen):
     note: str = ""
 
     @classmethod
-    def measured(cls, value: float, low: float, high: float, threshold: float, rows: int = 0, note: str = "") -> "Gap":
+    def measured(cls, value: float, low: float, high: float, threshold: float, rows: int = 0, note: str = "") -> Gap:
         """`rows` are those that it was measured on, where more of them would narrow the interval."""
         bar = threshold * (1 + ROUNDING)
         verdict: Verdict = "open" if low > bar else "closed" if high <= bar else "unclear"

@@ -31,7 +31,7 @@ class TestRows:
     classes: tuple[str, ...]
 
     @classmethod
-    def of(cls, truth: Truth, metric: Metric, classes: tuple[str, ...]) -> "TestRows":
+    def of(cls, truth: Truth, metric: Metric, classes: tuple[str, ...]) -> TestRows:
         """A class that only the test file has gets a column of its own, and is always missed."""
         if not classes or (truth.y >= 0).all():
             return cls(truth, metric, classes)

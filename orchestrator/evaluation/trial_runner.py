@@ -39,11 +39,11 @@ class _Running:
     epoch_limits: tuple[float, ...] = ()  # for its first fold
     round_number: int = 0
     keep_models: bool = True
-    futures: list["Future[Any]"] = field(default_factory=list)  # of the first folds
+    futures: list[Future[Any]] = field(default_factory=list)  # of the first folds
     trial: Trial | None = None  # once it has ended
 
     @property
-    def pending(self) -> list["Future[Any]"]:
+    def pending(self) -> list[Future[Any]]:
         return [future for future in self.futures if not future.done()]
 
     @property
@@ -164,7 +164,7 @@ class TrialRunner:
                 self._advance(running)
         return [running for running in self._running if running.trial]
 
-    def _pending(self) -> list["Future[Any]"]:
+    def _pending(self) -> list[Future[Any]]:
         return [future for running in self._running for future in running.pending]
 
     def _keeps_busy(self, trials: list[_Running], seconds: float) -> bool:

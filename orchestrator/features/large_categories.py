@@ -32,7 +32,7 @@ class LargeCategories(Storable, kind="large_categories"):
         return replace(encoded, levels=levels)
 
     @classmethod
-    def fit_transform(cls, train: Sample, max_levels: int) -> tuple["LargeCategories", Rows]:
+    def fit_transform(cls, train: Sample, max_levels: int) -> tuple[LargeCategories, Rows]:
         """The fitted transform, and the training rows with out-of-fold means."""
         x, levels = train.rows.x, train.rows.levels
         columns = np.flatnonzero(levels > max_levels).tolist()

@@ -1,5 +1,8 @@
 """What steps and families are told about the task, the size of the data, and the fit at hand."""
 
+# Without this, inspect.signature fails on the names that only type checkers import.
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable
@@ -23,7 +26,7 @@ class Problem:
     image_shape: tuple[int, ...] | None = None
     monotone: tuple[int, ...] = ()  # a direction for each leading column, where any is constrained
     columns: tuple[str, ...] = ()  # the name of each column of `Rows.x`, before any step
-    user_steps: tuple["Step", ...] = ()  # those that the user's remedies bring
+    user_steps: tuple[Step, ...] = ()  # those that the user's remedies bring
     time_columns: tuple[int, ...] = ()  # those of `Rows.x` that come from data.time; the first rises with it
 
     @property
@@ -63,14 +66,14 @@ class Shape:
         """The number of columns after one-hot encoding."""
         return max(self.numeric + sum(min(levels, MAX_LEVELS) for levels in self.categories), 1)
 
-    def with_rows(self, rows: float) -> "Shape":
+    def with_rows(self, rows: float) -> Shape:
         return replace(self, rows=max(int(rows), 1))
 
-    def plus(self, columns: int) -> "Shape":
+    def plus(self, columns: int) -> Shape:
         """With this many more numeric columns."""
         return replace(self, numeric=self.numeric + columns)
 
-    def narrowed(self, share: float) -> "Shape":
+    def narrowed(self, share: float) -> Shape:
         """With this share of the columns."""
         categories = self.categories[: math.ceil(len(self.categories) * share)]
         return replace(self, numeric=math.ceil(self.numeric * share), categories=categories)

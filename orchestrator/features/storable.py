@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, ClassVar, Self
 
-KINDS: dict[str, type["Storable"]] = {}
+KINDS: dict[str, type[Storable]] = {}
 
 
 class Storable:

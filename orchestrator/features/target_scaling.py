@@ -20,7 +20,7 @@ class TargetScale(Storable, kind="target_scale"):
     log_link: bool = False  # the model's raw output is the logarithm of the scaled target
 
     @classmethod
-    def of(cls, y: Array, objective: Objective) -> "TargetScale":
+    def of(cls, y: Array, objective: Objective) -> TargetScale:
         if objective.kind == "log_loss":
             return cls()
         if objective.kind == "tweedie":
@@ -52,7 +52,7 @@ class LogTarget(Storable, kind="log_target"):
     correction: float = 1.0  # since the mean of logarithms falls short of the logarithm of the mean
 
     @classmethod
-    def of(cls, y: Array) -> "LogTarget | None":
+    def of(cls, y: Array) -> LogTarget | None:
         """None for a target that is negative anywhere, or never positive."""
         if y.min() < 0 or not y.any():
             return None

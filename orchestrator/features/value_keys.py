@@ -37,7 +37,7 @@ class Grouping:
     code: Index  # for each row, the place of its key
 
     @classmethod
-    def of(cls, x: Array, columns: Columns) -> "Grouping":
+    def of(cls, x: Array, columns: Columns) -> Grouping:
         units = tuple(2 * float(np.abs(filled(x[:, column])).max()) or 1.0 for column in columns)
         return cls(columns, units, *np.unique(_keys(x, columns, units), return_inverse=True))
 

@@ -111,7 +111,7 @@ def to_pandas(cells: pa.Array) -> pd.Series:
 def from_pandas(values: pd.Series) -> pa.Array:
     try:
         cells = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # values of several types
+    except pa.ArrowException, OverflowError:  # values of several types
         cells = pa.array(values.astype(object).map(written, na_action="ignore"), pa.string(), from_pandas=True)
     return simplified(cells)
 

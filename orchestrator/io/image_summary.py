@@ -40,7 +40,7 @@ class ImageSummary:
     miniature: Array  # uint8, (MINIATURE_SIDE, MINIATURE_SIDE, 3)
 
 
-def summarise(picture: "Image") -> ImageSummary:
+def summarise(picture: Image) -> ImageSummary:
     from PIL.Image import Resampling
 
     square = picture.resize((SIDE, SIDE), Resampling.BILINEAR, reducing_gap=3)

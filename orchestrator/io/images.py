@@ -111,7 +111,7 @@ def _image_files(folder: Path) -> Iterable[Path]:
         yield from (inside / name for name in names if name.lower().endswith(SUFFIXES) and not is_hidden(name))
 
 
-def decode(path: str, side: int) -> "Image":
+def decode(path: str, side: int) -> Image:
     """The picture in RGB, upright, with white behind what is transparent.
 
     A large JPEG is decoded at a reduced size, but its shorter side stays at least `side` pixels long.
@@ -217,7 +217,7 @@ def _version(path: Any) -> Version | None:
         return None
     try:
         status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return path, status.st_size, status.st_mtime_ns
 

@@ -42,7 +42,7 @@ class Batch:
         column = self.columns[name]
         return column.reset_index(drop=True) if isinstance(column, pd.Series) else to_pandas(column)
 
-    def filter(self, kept: np.ndarray) -> "Batch":
+    def filter(self, kept: np.ndarray) -> Batch:
         columns = {
             name: column[kept] if isinstance(column, pd.Series) else column.filter(kept)
             for name, column in self.columns.items()

@@ -46,7 +46,7 @@ class Table:
     labels: dict[str, Any] = field(default_factory=dict)  # by name, each column label that is not just that name
     order: tuple[str, ...] = ()  # the names of all of the source's columns
 
-    def filter(self, chosen: Array) -> "Table":
+    def filter(self, chosen: Array) -> Table:
         return replace(
             self,
             frame=self.frame[chosen].reset_index(drop=True),

@@ -33,7 +33,7 @@ class Truth:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Array) -> "Truth":
+    def take(self, rows: Array) -> Truth:
         table = None if self.table is None else self.table.iloc[rows]
         return Truth(self.y[rows], self.weight[rows], self.block[rows], table)
 
@@ -49,19 +49,19 @@ class Estimate:
     one_miss: float = 0.0  # what one more badly predicted row would add to the loss, whether or not any was seen
 
     @classmethod
-    def exact(cls, value: float) -> "Estimate":
+    def exact(cls, value: float) -> Estimate:
         return cls(value, np.zeros(BLOCKS), BLOCKS_OF_AN_EXACT_VALUE)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         blocks, resolution = min(self.blocks, other.blocks), max(self.resolution, other.resolution)
         return Estimate(self.value - other.value, self.influence - other.influence, blocks, resolution)
 
     @property
-    def for_the_recipe(self) -> "Estimate":
+    def for_the_recipe(self) -> Estimate:
         """Wider, as a claim about the recipe: other training rows would have given another model."""
         return replace(self, influence=self.influence * TRAINING_NOISE)
 
-    def with_error_of_at_least(self, error: float) -> "Estimate":
+    def with_error_of_at_least(self, error: float) -> Estimate:
         own = float(np.linalg.norm(self.influence))
         return replace(self, influence=self.influence * error / own) if 0 < own < error else self
 

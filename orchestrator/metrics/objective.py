@@ -24,7 +24,7 @@ class Objective(Frozen):
         """Whether a model that minimises squared error is a fair candidate."""
         return self.kind in ("log_loss", "squared", "absolute")
 
-    def for_fitting(self, y: Array, weight: Array) -> tuple["Objective", Array, Array]:
+    def for_fitting(self, y: Array, weight: Array) -> tuple[Objective, Array, Array]:
         """The plain objective, target and weights on which a model minimises this objective. See also `restored`."""
         if not self.relative:
             return self, y, weight

@@ -79,7 +79,7 @@ class Family(ABC):
         """Whether `architecture` should spend time on it unasked."""
         return True
 
-    def with_knobs(self, knobs: dict[str, Knob]) -> "Family":
+    def with_knobs(self, knobs: dict[str, Knob]) -> Family:
         """This family with the user's table of knobs instead of its own."""
         family = copy.copy(self)
         vars(family)["knobs"] = lambda shape: knobs

@@ -95,7 +95,7 @@ class FittedRecipe(Storable, kind="recipe"):
             self.last = _fit(final, family, take, rows.train, rows.stop, fitting)
 
     def _source_stage(
-        self, recipe: Recipe, family: Family, rows: "_FoldRows", take: Callable[[Index], Sample], fitting: Fitting
+        self, recipe: Recipe, family: Family, rows: _FoldRows, take: Callable[[Index], Sample], fitting: Fitting
     ) -> FittedPipeline:
         plain = recipe.changed({"adapt.way": "none", "adapt.weight": 1.0})
         learnt_from = np.concatenate([rows.source, rows.deployment]) if self.resemble else rows.source
@@ -106,7 +106,7 @@ class FittedRecipe(Storable, kind="recipe"):
         return _first_stage[key][0]
 
     def _second_stage(
-        self, recipe: Recipe, family: Family, rows: "_FoldRows", take: Callable[[Index], Sample], fitting: Fitting
+        self, recipe: Recipe, family: Family, rows: _FoldRows, take: Callable[[Index], Sample], fitting: Fitting
     ) -> FittedPipeline:
         if not fitting.problem.classes:
             self.source_scale = TargetScale.of(rows.sample.y[rows.source], Objective(kind="squared"))

@@ -111,7 +111,7 @@ def _forest(old: Any) -> Forest:
         columns = (tree.nodes[name] for name in ("left_child", "right_child", "feature", "threshold"))
         return TreeNodes._make([*columns, old.values[first : first + len(tree.nodes)]])
 
-    trees = Trees.of(map(nodes, old.trees, old.first_nodes))
+    trees = Trees.of(map(nodes, old.trees, old.first_nodes, strict=False))
     target = None if old.classes else TargetScale(float(old.origin))
     return Forest.from_fields(scaler=old.scaler, words=old.words, trees=trees, target=target)
 

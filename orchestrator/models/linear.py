@@ -107,7 +107,7 @@ class LinearModel(Predictor, Storable, kind="linear"):
     @classmethod
     def of(
         cls, estimator: Any, design: SparseDesign, target: TargetScale, polynomial: Polynomial | None = None
-    ) -> "LinearModel":
+    ) -> LinearModel:
         """From a fitted linear estimator of scikit-learn's."""
         coefficients = np.ascontiguousarray(np.atleast_2d(estimator.coef_).T)
         return cls(polynomial, design, coefficients, np.atleast_1d(estimator.intercept_), target)

@@ -40,7 +40,7 @@ class Layers:
         ]
         self.matrices, self.biases = [block[:-1] for block in blocks], [block[-1] for block in blocks]
 
-    def copy(self) -> "Layers":
+    def copy(self) -> Layers:
         return Layers(self.sizes, self.flat.copy())
 
     def randomise(self, random: np.random.Generator, *, output_too: bool = False) -> None:

@@ -102,7 +102,7 @@ class KernelMachine(Predictor, Storable, kind="support_vectors"):
     target: TargetScale
 
     @classmethod
-    def of(cls, machine: Any, vectors_per_class: Array, design: SparseDesign, target: TargetScale) -> "KernelMachine":
+    def of(cls, machine: Any, vectors_per_class: Array, design: SparseDesign, target: TargetScale) -> KernelMachine:
         """From a fitted SVC or SVR. The vectors are rows of a float32 matrix, so that type loses nothing."""
         vectors, dual = machine.support_vectors_.astype(np.float32), machine.dual_coef_
         vectors = sparse.csr_matrix(vectors) if sparse.issparse(vectors) else vectors

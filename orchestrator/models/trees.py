@@ -38,7 +38,7 @@ class Trees(Storable, kind="trees"):
     values: Any  # a row for each leaf; sparse where there are many classes, since nearly all are then 0
 
     @classmethod
-    def of(cls, trees: Iterable[TreeNodes]) -> "Trees":
+    def of(cls, trees: Iterable[TreeNodes]) -> Trees:
         roots, features, thresholds, children, values = [], [], [], [], []
         splits = leaves = 0
         for tree in trees:

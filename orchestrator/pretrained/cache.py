@@ -74,5 +74,5 @@ class VectorCache:
         for path in sorted(self.folder.glob("*.npy")):
             try:
                 yield np.load(path, mmap_mode="r")
-            except (ValueError, EOFError):  # damaged, so its cells are encoded again
+            except ValueError, EOFError:  # damaged, so its cells are encoded again
                 continue

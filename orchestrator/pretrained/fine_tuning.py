@@ -119,7 +119,7 @@ class FineTunedModel(Predictor, Storable, kind="fine_tuned"):
         return [columns_of(rows, self.embedding["reads"])[column] for column in self.columns]
 
     @cached_property
-    def _network(self) -> "Network":
+    def _network(self) -> Network:
         network = open_network(Embedding(**self.embedding), exact=True)
         network.add_to_weights(self.changes)
         return network

@@ -31,7 +31,7 @@ MIN_SPREAD = 1e-3  # of vectors of length 1; under it they differ only by roundi
 class PretrainedVectors(Step):
     name, options = ENCODER_SETTINGS[0], ENCODER_SETTINGS[1:]
 
-    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> "VectorColumns":
+    def fit(self, recipe: Recipe, train: Sample, fitting: Fitting) -> VectorColumns:
         return VectorColumns(embeddings_of(recipe), recipe.get(WORDS), train.rows)
 
     def fit_transform(self, recipe: Recipe, train: Sample, fitting: Fitting) -> tuple[Transform, Sample]:

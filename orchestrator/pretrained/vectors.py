@@ -55,7 +55,7 @@ def vectors_of(cells: Array, embedding: Embedding, width: int, cache_folder: str
     return by_cell
 
 
-def open_network(embedding: Embedding, exact: bool) -> "Network":
+def open_network(embedding: Embedding, exact: bool) -> Network:
     folder = hub.files_of(embedding.encoder)  # first, since it explains a missing extra
     from ngauto.pretrained.networks import load_network
 
@@ -63,11 +63,11 @@ def open_network(embedding: Embedding, exact: bool) -> "Network":
 
 
 @lru_cache(1)
-def training_network(embedding: Embedding) -> "Network":
+def training_network(embedding: Embedding) -> Network:
     """A worker keeps only the latest, since it has no use for an encoder whose vectors are all cached."""
     return open_network(embedding, exact=False)
 
 
 @lru_cache(NETWORKS_FOR_PREDICTION)
-def prediction_network(embedding: Embedding) -> "Network":
+def prediction_network(embedding: Embedding) -> Network:
     return open_network(embedding, exact=True)

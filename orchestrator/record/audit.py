@@ -27,7 +27,7 @@ class Audit:
     required: float | None  # goal.require
 
     @classmethod
-    def read(cls, path: Path) -> "Audit":
+    def read(cls, path: Path) -> Audit:
         folder = RunFolder(path)
         history = folder.read()
         if not history.sessions:

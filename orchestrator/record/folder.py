@@ -83,7 +83,7 @@ class RunFolder:
                         f"{self.path} has format {written}, and this ngauto reads {FORMAT}. Upgrade ngauto."
                     )
                 history.apply(_EVENT.validate_python(event if written == FORMAT else upgraded(event)))
-            except (ValidationError, json.JSONDecodeError, UnicodeDecodeError, AttributeError, KeyError):
+            except ValidationError, json.JSONDecodeError, UnicodeDecodeError, AttributeError, KeyError:
                 raise InputError(f"{self.log} is damaged at line {number}.") from None
         return history
 

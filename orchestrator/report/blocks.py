@@ -39,7 +39,7 @@ class Charts(NamedTuple):
 
 class Section(NamedTuple):
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
     folded: bool = False
 
 

@@ -131,7 +131,7 @@ def predicting(setup: Setup) -> Iterator[None]:
     try:
         with chdir(setup.config.base if setup.dataset.layout.as_read else "."):
             yield
-    except (NgautoError, OSError):
+    except NgautoError, OSError:
         raise
     except Exception as error:
         raise RunError(f"The model is stored, but it fails to predict held-out rows: {describe(error)}") from error

@@ -27,7 +27,7 @@ class Earlier:
     chosen_by: Array  # a hash of each row that its search, or any before it, made choices by
 
     @classmethod
-    def read(cls, config: Config) -> "Earlier":
+    def read(cls, config: Config) -> Earlier:
         assert config.run.start_from is not None
         folder = RunFolder(config.base / config.run.start_from.expanduser())
         try:

@@ -77,7 +77,7 @@ def _interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _listen(requests: BinaryIO, inbox: "SimpleQueue[bytes]") -> None:
+def _listen(requests: BinaryIO, inbox: SimpleQueue[bytes]) -> None:
     """The pipe closes when the coordinator ends, however it ends, and this process then ends too."""
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:

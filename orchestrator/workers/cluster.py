@@ -70,13 +70,13 @@ class ClusterPool:
                     f"run.cluster: the Dask worker at {address} {fault}. Every worker needs the versions that are here."
                 )
 
-    def submit(self, task: Any, limits: Limits) -> "Future[Any]":
+    def submit(self, task: Any, limits: Limits) -> Future[Any]:
         future: Future[Any] = Future()
         self._send(future, pickle.dumps((pickle.dumps(task, protocol=5), kind_of(task), limits)))
         future.add_done_callback(self._withdraw)
         return future
 
-    def _send(self, future: "Future[Any]", request: bytes) -> None:
+    def _send(self, future: Future[Any], request: bytes) -> None:
         name, key = self._name, f"ngauto-{uuid.uuid4().hex}"
         # Only a preference, so that the task is not stranded should those workers die.
         where = {"workers": list(self._usable_threads()), "allow_other_workers": True} if self._unfit else {}
@@ -84,7 +84,7 @@ class ClusterPool:
         self._pending[future] = remote
         remote.add_done_callback(lambda _: self._receive(future, remote, request))
 
-    def _receive(self, future: "Future[Any]", remote: Any, request: bytes) -> None:
+    def _receive(self, future: Future[Any], remote: Any, request: bytes) -> None:
         try:
             reply = remote.result()
         except BaseException as error:  # noqa: BLE001 - whatever the cluster did to it costs only this task
@@ -102,12 +102,12 @@ class ClusterPool:
         else:
             self._settle(future, Failure(f"the only Dask worker left {fault}"))
 
-    def _settle(self, future: "Future[Any]", outcome: Any) -> None:
+    def _settle(self, future: Future[Any], outcome: Any) -> None:
         with self._settling:
             if self._pending.pop(future, None) is not None and future.set_running_or_notify_cancel():
                 future.set_result(outcome)
 
-    def _withdraw(self, future: "Future[Any]") -> None:
+    def _withdraw(self, future: Future[Any]) -> None:
         """Takes a task back from the scheduler when the caller has cancelled its future."""
         if future.cancelled() and (remote := self._pending.get(future)) is not None:
             remote.cancel()
@@ -115,13 +115,13 @@ class ClusterPool:
     def one_at_a_time(self) -> None:
         """Nothing to do: a cluster's owner gives each GPU a worker with one thread."""
 
-    def cancel(self, future: "Future[Any]") -> None:
+    def cancel(self, future: Future[Any]) -> None:
         self._end([future], SECONDS_TO_STOP)
 
     def abandon(self, patience: float = 0.0) -> None:
         self._end(list(self._pending), patience)
 
-    def _end(self, futures: list["Future[Any]"], patience: float) -> None:
+    def _end(self, futures: list[Future[Any]], patience: float) -> None:
         remotes = [remote for remote in map(self._pending.get, futures) if remote is not None]
         for future in futures:
             self._settle(future, CANCELLED)

@@ -41,20 +41,20 @@ class LocalPool:
     def share(self, job: Path) -> None:
         self._job = str(job)
 
-    def submit(self, task: Any, limits: Limits) -> "Future[Any]":
+    def submit(self, task: Any, limits: Limits) -> Future[Any]:
         assignment = Assignment(task, limits)
         future = self._waiters.submit(self._group.run, self._job, assignment)
         self._pending[future] = assignment
         future.add_done_callback(self._pending.pop)
         return future
 
-    def cancel(self, future: "Future[Any]") -> None:
+    def cancel(self, future: Future[Any]) -> None:
         self._end([future], SECONDS_TO_STOP)
 
     def abandon(self, patience: float = 0.0) -> None:
         self._end(list(self._pending), patience)
 
-    def _end(self, futures: list["Future[Any]"], patience: float) -> None:
+    def _end(self, futures: list[Future[Any]], patience: float) -> None:
         started = [future for future in futures if not future.cancel()]
         self._group.cancel(filter(None, map(self._pending.get, started)), patience)
         wait(started)

@@ -34,13 +34,13 @@ class Pool(Protocol):
     def share(self, job: Path) -> None:
         """Makes this file the job of all later tasks."""
 
-    def submit(self, task: Any, limits: Limits) -> "Future[Any]":
+    def submit(self, task: Any, limits: Limits) -> Future[Any]:
         """Gives the result of `task.run(job, threads)`, or a `Failure`. It never raises for the task's own faults."""
 
     def one_at_a_time(self) -> None:
         """From now on each machine runs a single task, as when all tasks would share its GPU."""
 
-    def cancel(self, future: "Future[Any]") -> None:
+    def cancel(self, future: Future[Any]) -> None:
         """Ends one task, even if it is running."""
 
     def abandon(self, patience: float = 0.0) -> None:

@@ -159,7 +159,7 @@ class WorkerProcess:
         self._output.close()
 
 
-def _send_and_receive(process: "subprocess.Popen[bytes]", request: bytes, replies: "SimpleQueue[Any]") -> None:
+def _send_and_receive(process: subprocess.Popen[bytes], request: bytes, replies: SimpleQueue[Any]) -> None:
     """The worker answers None as the task starts and then its outcome, or at once a `Failure`."""
     assert process.stdin is not None and process.stdout is not None
     try:
@@ -170,5 +170,5 @@ def _send_and_receive(process: "subprocess.Popen[bytes]", request: bytes, replie
         if failure is None:
             replies.put(_Sign.STARTED)
         replies.put(failure or pickle.load(process.stdout))
-    except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+    except EOFError, OSError, ValueError, pickle.UnpicklingError:
         replies.put(_Sign.PIPE_BROKE)

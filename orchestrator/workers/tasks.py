@@ -43,7 +43,7 @@ class Job:
         return replace(self.sample, rows=replace(self.sample.rows, x=mapped))
 
     @classmethod
-    def load(cls, path: str) -> "Job":
+    def load(cls, path: str) -> Job:
         sample, import_path, code = joblib.load(path, mmap_mode="r")  # mapped, so that workers share one copy
         sys.path.extend(folder for folder in import_path if folder not in sys.path)
         return cls(sample, *pickle.loads(code))
