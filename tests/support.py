@@ -141,11 +141,15 @@ class Runner:
         self.folder, self.pool, self.output = folder, pool, folder / "run"
 
     @contextmanager
-    def state(self, train, *, trials=30, data=(), run=(), clock=time.monotonic, **sections):
-        run = {"budget": "5m", "max_trials": trials, "output": self.output, **dict(run)}
+    def state(self, train, *, trials=30, data=(), run=(), clock=None, **sections):
+        # Built-in families size their fits by the budget. So it is short, on a clock too slow to reach it.
+        clock = clock or (time.monotonic if trials is None else lambda: time.monotonic() / 20)
+        # A user's model would be planned by its measured time under so short a budget, which no seed fixes.
+        budget = "5m" if {"estimator", "train"} & set(sections.get("model", ())) else "45s"
+        run = {"budget": budget, "max_trials": trials, "output": self.output, **dict(run)}
         config = config_for(train, data, run=run, **sections)
-        budget = start_clock(config.run.budget, config.run.max_trials, now=clock)
-        with opened_state(config, RunFolder(self.output), self.pool, budget, lambda *_: None) as state:
+        clock = start_clock(config.run.budget, config.run.max_trials, now=clock)
+        with opened_state(config, RunFolder(self.output), self.pool, clock, lambda *_: None) as state:
             yield state
 
     def run(self, train, **options):

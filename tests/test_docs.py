@@ -1,5 +1,6 @@
 """The commands, configs and Python in the docs, run as written but under a trial limit."""
 
+import inspect
 import re
 import shlex
 import shutil
@@ -11,6 +12,8 @@ from support import ROOT
 
 import ngauto
 from ngauto.config import load_config
+from ngauto.delivery.model import Model
+from ngauto.delivery.result import Result
 from ngauto.utils.usercode import resolve
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -68,3 +71,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_a_notebook_can_show_every_public_signature():
+    functions = [getattr(ngauto, name) for name in ngauto.__all__ if name.islower()]
+    functions += [it for kind in (Model, Result) for it in vars(kind).values() if inspect.isfunction(it)]
+    assert all("(" in str(inspect.signature(function)) for function in functions)

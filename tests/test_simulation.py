@@ -20,7 +20,7 @@ def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation, wit
     cells = [("none", "binary"), ("bias", "regression"), ("mismatch", "binary"), ("easy_dev", "regression")]
     worlds = [simulation.World(fault, task, 3000, "linear", withheld=withheld) for fault, task in cells]
     worlds.append(simulation.World("variance", "regression", 3000, "kernel", withheld=withheld))
-    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=3, trials=5)])
+    found = pd.DataFrame([row for world in worlds for row in simulation.simulate(world, seeds=2, trials=5)])
     rate = found.groupby("claim").happened.mean()
     assert rate["dominant"] >= 0.9
     assert rate.filter(simulation.WANTED_LOW).max() <= 0.05

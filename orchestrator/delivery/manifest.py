@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -106,9 +106,9 @@ class Manifest(Frozen):
 
     def pickle_clash(self, folder: Path) -> str | None:
         """As `version_clash`, but only where a member holds the user's pickled code. Built-in members are data."""
-        if clash := version_clash(self.versions):
-            stored = ((folder / MODELS / name).read_bytes() for part in self.parts for name in part.files)
-            return clash if any(map(storage.holds_pickle, stored)) else None
+        files = [folder / MODELS / name for part in self.parts for name in part.files]
+        if clash := version_clash(self.versions, files):
+            return clash if any(storage.holds_pickle(file.read_bytes()) for file in files) else None
         return None
 
     def clipped(self, values: Array) -> Array:
@@ -142,9 +142,11 @@ def library_versions(
     return {name: "{}.{}.{}".format(*sys.version_info) if name == "python" else version(name) for name in names}
 
 
-def version_clash(stored: dict[str, str]) -> str | None:
-    """Name a library whose version may not load what was pickled under the `stored` versions."""
+def version_clash(stored: dict[str, str], files: Iterable[Path]) -> str | None:
+    """Name a library whose version may not load these files, which were pickled under the `stored` versions."""
     for name, present in library_versions(PICKLED_WITH).items():
-        if stored[name].split(".")[:2] != present.split(".")[:2]:
+        if stored[name].split(".")[:2] == present.split(".")[:2]:
+            continue
+        if name != "python" or any(storage.holds_bytecode(file.read_bytes()) for file in files):
             return f"{name} {stored[name]}, and this is {present}"
     return None

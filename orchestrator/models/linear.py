@@ -84,11 +84,17 @@ def _cells_per_row(params: Settings, shape: Shape) -> float:
     return float(shape.width + 4 * shape.words + polynomial_terms(shape.numeric, params["degree"]))
 
 
+def logistic_regression(strength: float, **options: Any) -> Any:
+    """scikit-learn 1.10 takes the penalty as alpha, and earlier versions as its inverse, C."""
+    estimator, strength = LogisticRegression(**options), max(strength, 1e-12)
+    return estimator.set_params(**{"alpha": strength} if "alpha" in estimator.get_params() else {"C": 1 / strength})
+
+
 def _estimator(objective: Objective, strength: float, rows: int, *, has_words: bool) -> Any:
     """`strength` weighs the penalty against the loss summed over the rows, whichever the loss."""
     if objective.kind == "log_loss":
         tolerance = 3e-5 if has_words else 1e-4  # a rare word's gradient is small from the start
-        return LogisticRegression(C=1 / max(strength, 1e-12), max_iter=MAX_ITERATIONS, tol=tolerance)
+        return logistic_regression(strength, max_iter=MAX_ITERATIONS, tol=tolerance)
     if objective.kind == "tweedie":
         return TweedieRegressor(power=objective.level, link="log", alpha=strength / rows, max_iter=MAX_ITERATIONS)
     if objective.kind == "quantile":

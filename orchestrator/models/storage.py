@@ -78,6 +78,11 @@ def holds_pickle(stored: bytes) -> bool:
         raise UnreadableModel(f"A stored model is damaged: {describe(error)}") from error
 
 
+def holds_bytecode(stored: bytes) -> bool:
+    """Whether a function or class of the user's is pickled by value, which only the same Python can run."""
+    return b"CodeType" in stored  # cloudpickle names that type, and neither format is compressed
+
+
 def _is_storable(value: object) -> bool:
     return isinstance(value, Storable) and "kind" in vars(type(value))
 

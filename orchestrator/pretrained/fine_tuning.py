@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 from ngauto.data.rows import Rows, Sample
 from ngauto.features.storable import Storable
 from ngauto.knobs import Knob, Settings, span
 from ngauto.models.base import Family, Fitting, Predictor, Shape
+from ngauto.models.linear import logistic_regression
 from ngauto.pretrained import hub
 from ngauto.pretrained.hardware import flops_per_second
 from ngauto.pretrained.settings import FINE_TUNED, Embedding
@@ -101,7 +102,7 @@ class FineTunedModel(Predictor, Storable, kind="fine_tuned"):
         scaler = VectorColumns([embedding], False, train.rows)
         vectors = np.hstack(scaler.vectors(train.rows))
         if fitting.problem.classes:
-            probe, target_spread = LogisticRegression(C=1 / PROBE_LAMBDA, max_iter=200), 1.0
+            probe, target_spread = logistic_regression(PROBE_LAMBDA, max_iter=200), 1.0
         else:
             probe, target_spread = Ridge(alpha=PROBE_LAMBDA), float(train.y.std()) or 1.0
         probe.fit(vectors, train.y, sample_weight=train.uneven_weight)

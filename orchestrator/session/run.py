@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from ngauto.budget.clock import Clock
 from ngauto.config import Config
 from ngauto.data.leaks import with_labels
-from ngauto.delivery.manifest import NAME, Manifest, library_versions, version_clash
+from ngauto.delivery.manifest import MODELS, NAME, Manifest, library_versions, version_clash
 from ngauto.errors import InputError, RunError
 from ngauto.loop import Policy, by_diagnosis, improve
 from ngauto.models.user.family import UserModel
@@ -91,7 +91,8 @@ def _check_unchanged(history: History, setup: Setup, folder: RunFolder) -> None:
     if changed := [key for key, value in first.identity.items() if now.get(key) != value]:
         raise InputError(f"{folder.path} cannot be resumed, since this has changed: {', '.join(changed)}. {ANEW}")
     is_pickled = setup.named is not None and not type(setup.named).__module__.startswith("ngauto.")
-    if (is_pickled or isinstance(setup.named, UserModel)) and (clash := version_clash(first.versions)):
+    files = (folder.path / MODELS).glob("*")
+    if (is_pickled or isinstance(setup.named, UserModel)) and (clash := version_clash(first.versions, files)):
         raise InputError(f"{folder.path} cannot be resumed: your model was pickled under {clash}. {ANEW}")
 
 

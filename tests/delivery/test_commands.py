@@ -50,6 +50,7 @@ def test_evaluate_needs_a_run_and_a_table(blend):
 
 
 def test_export_prints_the_files_score_beside_the_champions(deliver, graded, tmp_path):
+    pytest.importorskip("onnxruntime")
     run = deliver(graded(300, labels=("no", "yes")), "lightgbm", goal={"metric": "accuracy"})
     lines = command("export", run.folder, "-o", tmp_path / "model.onnx").splitlines()
     assert "converts exactly" in lines[0]

@@ -83,6 +83,15 @@ def test_only_the_users_own_pickle_is_tied_to_library_versions(deliver, sales):
         ngauto.load(own.republish(versions=versions).folder)
 
 
+def test_only_the_users_own_code_is_tied_to_the_version_of_python(deliver, sales):
+    plain = deliver(sales(200), "estimator", model={"estimator": "sklearn.linear_model:Ridge"})
+    with_code = deliver(sales(200), "estimator", model={"train": lambda x, y: lambda rows: np.zeros(len(rows))})
+    expected, versions = plain.model.predict(sales(20, 1)), plain.model.manifest.versions | {"python": "3.11.7"}
+    assert plain.republish(versions=versions).model.predict(sales(20, 1)) == pytest.approx(expected)
+    with pytest.raises(ngauto.InputError, match=r"pickled under python 3\.11\.7.*ngauto refit"):
+        ngauto.load(with_code.republish(versions=versions).folder)
+
+
 @pytest.mark.parametrize(
     ("content", "message"), [("{", "is damaged"), ("[]", "is damaged"), (json.dumps({"format": 99}), "Upgrade")]
 )

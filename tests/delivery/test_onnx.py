@@ -1,15 +1,17 @@
 import json
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 from sklearn.metrics import root_mean_squared_error
 
 import ngauto
 from ngauto.delivery.manifest import Manifest
-from ngauto.delivery.onnx import export
+
+onnxruntime = pytest.importorskip("onnxruntime")
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException  # noqa: E402
+
+from ngauto.delivery.onnx import export  # noqa: E402
 
 DTYPES = {"tensor(double)": np.float64, "tensor(string)": object}
 

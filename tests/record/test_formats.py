@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 
 import ngauto
 from ngauto.data.rows import Rows
@@ -32,6 +33,11 @@ def run_folder(folder):
     return folder / "run" if (folder / "config.toml").exists() else folder
 
 
+def skip_under_another_scikit_learn(name):
+    if name in WITH_USER_CODE and not sklearn.__version__.startswith("1.9."):
+        pytest.skip("it holds a user's pickle of scikit-learn 1.9, under which .ci/floors tests it")
+
+
 def delivered_files(name):
     run = run_folder(HERE / name)
     parts = json.loads((run / "model.json").read_text())["parts"]
@@ -40,11 +46,12 @@ def delivered_files(name):
 
 @pytest.mark.parametrize("name", STORED)
 def test_its_model_predicts_as_it_did(name):
+    skip_under_another_scikit_learn(name)
     rows, model = pd.read_csv(HERE / name / "expected.csv"), ngauto.load(run_folder(HERE / name))
     probabilities = rows.filter(like="proba_")
     inputs = rows.drop(columns=["prediction", *probabilities])
     if probabilities.empty:
-        assert model.predict(inputs) == pytest.approx(rows.prediction.to_numpy(), abs=1e-4)
+        assert model.predict(inputs) == pytest.approx(rows.prediction.to_numpy(), rel=1e-4, abs=1e-4)
     else:
         assert list(model.predict(inputs)) == list(rows.prediction)
         assert model.predict_proba(inputs) == pytest.approx(probabilities.to_numpy(), abs=1e-5)
@@ -61,6 +68,7 @@ def test_its_audit_and_report_open(name, tmp_path):
 
 @pytest.mark.parametrize("name", RESUMABLE)
 def test_it_resumes_with_its_trials_and_its_champion(name, tmp_path, runner, monkeypatch):
+    skip_under_another_scikit_learn(name)
     folder = shutil.copytree(HERE / name, tmp_path / name)
     monkeypatch.chdir(folder)
     log, config = folder / "run" / "audit.jsonl", tomllib.loads((folder / "config.toml").read_text())

@@ -43,7 +43,7 @@ def test_a_panel_gives_the_same_error_sorted_as_shuffled(runner, tmp_path):
     rows, fresh, errors = panel(20), panel(20), []
     for ordered in (rows, rows.sample(frac=1, random_state=0)):
         runner.output = tmp_path / str(len(errors))
-        runner.run(ordered, run={"budget": "90s"}, trials=4)
+        runner.run(ordered, trials=4)
         errors.append(rmse(runner.model, fresh))
     assert max(errors) < 1.12
     assert errors[0] == pytest.approx(errors[1], rel=0.03)

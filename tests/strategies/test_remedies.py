@@ -14,7 +14,6 @@ from ngauto.strategies import REMEDIES
 
 LINEAR = {"family": "linear"}
 RMSE = {"human_level": 0.3, "thresholds": dict.fromkeys(GOAL["thresholds"], 0.05)}
-QUICK_FITS = {"budget": "60s"}  # built-in families size their fits by it
 
 
 def test_lambda_rises_against_variance(runner):
@@ -27,6 +26,13 @@ def test_lambda_falls_against_bias(runner):
     audit = runner.only("lambda", values(1000), goal=RMSE, model=LINEAR | {"params": {"lambda": 5000}})
     assert accepted(audit)[0] == ("bias", "lambda")
     assert (audit.outcome, audit.summary[0]) == ("closed", "bias was closed by lambda.")
+
+
+@pytest.mark.parametrize("penalty", [{"alpha": 1000.0}, {"C": 0.001}], ids=str)
+def test_a_logistic_regression_is_tuned_by_whichever_penalty_the_user_set(runner, penalty):
+    model = {"estimator": "sklearn.linear_model:LogisticRegression", "params": penalty}
+    audit = runner.only("lambda", classes(400), goal={"metric": "log_loss", "human_level": 0.2}, model=model, trials=2)
+    assert audit.history.finished.paste.keys() == penalty.keys()
 
 
 def test_capacity_grows_a_stump(runner):
@@ -131,7 +137,7 @@ def test_more_data_uses_the_reserve(runner):
 
 def test_blend_averages_models_that_err_differently(runner):
     rows = values(600, lambda x: x[:, 0] + x[:, 1] * x[:, 2] + (x[:, 3] > 0), columns=6)
-    audit = runner.run(rows, remedies={"only": ["architecture", "blend"]}, run=QUICK_FITS, trials=8)
+    audit = runner.run(rows, remedies={"only": ["architecture", "blend"]}, trials=8)
     assert ("variance", "blend") in accepted(audit)
     assert sum(member.weight for member in audit.history.champion.members) == pytest.approx(1, abs=0.01)
 
@@ -240,5 +246,5 @@ def test_early_stopping_slows_a_hot_booster(runner):
 
 def test_edges_are_tried_first_where_pixels_overfit(runner):
     rows = load_digits(as_frame=True).frame.rename(columns={"target": "y"}).head(400)
-    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, run=QUICK_FITS, trials=1)
+    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, trials=1)
     assert (audit.history.rounds[0].gap, audit.history.rounds[0].remedy) == ("variance", "more_features")

@@ -135,6 +135,10 @@ def known_knobs(estimator: Any) -> dict[str, Knob]:
     for prefix, part in _parts(estimator).items():
         if "LGBMModel" in lineage(part) and (part.max_depth or 0) > 0:  # that limit, not num_leaves, may be what binds
             knobs[f"{prefix}max_depth"] = _DEPTH["max_depth"]
+        # From scikit-learn 1.10 the penalty is alpha, unless the user has set C. The two cannot be set together.
+        if "LogisticRegression" in lineage(part) and params_of(part).get("C") == "deprecated":
+            del knobs[f"{prefix}C"]
+            knobs[f"{prefix}alpha"] = span("lambda", 1e-3, 1e4)
     return knobs
 
 
