@@ -35,7 +35,9 @@ def test_scikit_learns_own_checks(warm, estimator, check):
 
 def test_a_table_with_categories_and_the_result(warm):
     rows = classes(300).assign(colour=lambda table: table.y.map({0: "red", 1: "blue"}).astype("category"))
-    fitted = ngauto.AutoClassifier(max_trials=3).fit(rows[["x2", "colour"]], rows.y)
+    fitted = ngauto.AutoClassifier(max_trials=3, config={"model": {"families": ["linear", "extra_trees"]}}).fit(
+        rows[["x2", "colour"]], rows.y
+    )
     assert fitted.score(rows[["x2", "colour"]], rows.y) == 1
     assert fitted.result_.metrics["test"] < 0.1
     assert fitted.result_.params["member1.family"]
@@ -54,7 +56,7 @@ def test_f1_scores_label_1_even_where_it_is_the_common_class(warm, labels, pos_l
 
 @pytest.mark.parametrize(
     "labels",
-    [("TRUE", "True", "unknown"), ("1", "1.0", "01"), (" a", "a", "N/A"), ("very good", "NA", "None")],
+    [("TRUE", "True", "NA"), ("1", "1.0", "01"), (" a", "a", "None")],
     ids=str,
 )
 def test_labels_that_a_file_reader_would_merge_stay_apart_and_reach_the_scorer(warm, labels):

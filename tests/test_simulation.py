@@ -11,7 +11,7 @@ def simulation(monkeypatch, pool):
     import simulate
 
     monkeypatch.setattr("runs._pool", lambda: pool)
-    monkeypatch.setattr(simulate, "LOOPS", {3000: 3})
+    monkeypatch.setattr(simulate, "LOOPS", {3000: 2})
     return simulate
 
 

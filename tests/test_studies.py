@@ -43,7 +43,7 @@ def table(reference):
 
 @pytest.mark.parametrize(("gap", "trials"), [("bias", 12), ("variance", 3), ("mismatch", 9), ("dev_overfit", 70)])
 def test_each_gap_has_an_example(example, gap, trials):
-    audit = example(gap, trials, run={"budget": "60s"})
+    audit = example(gap, trials, run={"budget": "25s"})
     assert gap in {past.gap for past in audit.history.rounds if past.effect in ("fixed", "narrowed")}
 
 

@@ -33,7 +33,8 @@ def resampling_blocks(
 
 def equal_parts(order: Array, count: int) -> Index:
     """Numbers the rows by which of `count` equal parts they fall in, once sorted. Ties stay together."""
-    return ((ranks(order) - 0.5) / len(order) * count).astype(np.int64)
+    part: Index = ((ranks(order) - 0.5) / len(order) * count).astype(np.int64)
+    return part
 
 
 def _scattered(keys: Array) -> Index:

@@ -180,7 +180,7 @@ def _is_quantity(tables: Sequence[Table]) -> bool:
         return False
     if words := sum(len(it.unreadable) for it in parsed):
         # A few words among many numbers are mistakes, which encoding will name.
-        return len(distinct) > MANY_VALUES and words < MAX_SHARE_OF_WORDS * counts.sum()
+        return len(distinct) > MANY_VALUES and bool(words < MAX_SHARE_OF_WORDS * counts.sum())
     if (distinct % 1).any() or counts.sum() < 2 * len(distinct):
         return True
     numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1

@@ -146,7 +146,8 @@ class _Link:
 
     def raw(self, scores: Scores) -> Array:
         if self.kind == "log":
-            return np.log(np.maximum(scores, 1e-4 * self.level))
+            logged: Array = np.log(np.maximum(scores, 1e-4 * self.level))
+            return logged
         if self.kind == "logit" and scores.shape[1] > 1:  # only the differences between classes matter
             scores = scores - scores.max(axis=1, keepdims=True)
         return scores.clip(-SURE_LOG_ODDS, SURE_LOG_ODDS) if self.kind == "logit" else scores

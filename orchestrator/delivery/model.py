@@ -177,7 +177,7 @@ class Model(FrozenPredictor):
         if not isinstance(rows, np.ndarray) and all(isinstance(row, Mapping) for row in rows):
             return rows
         cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
-        if cells.ndim != 2 or cells.shape[1] != self.n_features_in_:
+        if cells.ndim != 2 or cells.shape[-1] != self.n_features_in_:
             raise InputError(
                 f"An array needs a row for each prediction and the model's {self.n_features_in_} columns, in the order "
                 f"of feature_names_in_, but its shape is {cells.shape}. A DataFrame is matched by name."

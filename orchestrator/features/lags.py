@@ -41,7 +41,8 @@ class Lags(Step):
         parts, width = [train, *filter(None, [fitting.stop])], max(*leading, time[0]) + 1
         x, y = np.vstack([it.rows.x[:, :width] for it in parts]), np.concatenate([it.y for it in parts])
         weight = np.concatenate([it.weight for it in parts])
-        weighted = np.column_stack([weight, standardised_targets(y, MAX_CLASSES) * weight[:, None]])
+        weighted: Array = np.insert(standardised_targets(y, MAX_CLASSES), 0, 1, axis=1)  # the first sums the weights
+        weighted *= weight[:, None]
         times, turn = np.unique(x[:, time[0]], return_inverse=True)
         firsts = np.unique(np.linspace(0, len(times), recipe.get(self.name) + 1).astype(np.int64))
         grouped = (Grouping.of(x, columns) for columns in groupings)

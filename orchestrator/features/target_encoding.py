@@ -116,7 +116,8 @@ def repeated_columns(rows: Rows) -> Index:
     distinct = np.count_nonzero(ordered[1:] > ordered[:-1], axis=0) + 1
     is_whole = ~(ordered > np.floor(ordered)).any(axis=0)
     found = np.flatnonzero(is_whole & (distinct >= MIN_VALUES) & (distinct * MIN_ROWS_PER_VALUE <= len(ordered)))
-    return found[np.argsort(-distinct[found], kind="stable")][:MAX_IDENTIFIERS] + rows.joint
+    columns: Index = found[np.argsort(-distinct[found], kind="stable")][:MAX_IDENTIFIERS] + rows.joint
+    return columns
 
 
 def grouping_columns(rows: Rows) -> Index:

@@ -40,7 +40,8 @@ class TargetScale(Storable, kind="target_scale"):
 
     def restored(self, raw: Array) -> Scores:
         """A model's raw output in the target's own units."""
-        return self.linked(raw.astype(np.float64)) * self.unit + self.origin
+        restored: Scores = self.linked(raw.astype(np.float64)) * self.unit + self.origin
+        return restored
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def written(value: Any) -> str:
     >>> written(3.0), written(2.5), written(True)
     ('3', '2.5', 'True')
     """
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     return str(value)
 

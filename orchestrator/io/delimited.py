@@ -233,7 +233,7 @@ def _fitted_to_header(
 ) -> Columns:
     """Refuses rows with more cells than the header has names, notes those with fewer, and drops blank lines."""
 
-    def shown(row: int) -> str:
+    def shown(row: np.integer) -> str:
         return listed([separator.join(cells[row].as_py() or "" for cells in columns[: lengths[row]])])
 
     for spare in columns[width:]:

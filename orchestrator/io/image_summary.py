@@ -53,8 +53,8 @@ def summarise(picture: Image) -> ImageSummary:
     border = border_pixels(grey)
     plain_border = np.mean(np.abs(border - np.median(border)) < PLAIN_TOLERANCE)
     sharpness = np.abs(np.diff(grey, n=2)).mean() / (np.abs(across).mean() + 1e-6)
-    columns = [
-        [grey.mean(), grey.std(), saturation, sharpness, plain_border, picture.width / picture.height],
+    columns: list[Array] = [
+        np.array([grey.mean(), grey.std(), saturation, sharpness, plain_border, picture.width / picture.height]),
         np.asarray(square.reduce(SIDE // GRID)).ravel() / 255,
         np.sqrt(edges / (edges.sum() + 1e-6)),
     ]

@@ -87,7 +87,8 @@ class ClassScore(LabelMetric):
         )
         per_class = np.where(out_of > NO_WEIGHT, hits / out_of, 0)
         if self.average is None and true.shape[1] == 2:
-            return np.where(true[:, 1] > NO_WEIGHT, 1 - per_class[:, 1], np.nan)
+            losses: Array = np.where(true[:, 1] > NO_WEIGHT, 1 - per_class[:, 1], np.nan)
+            return losses
         if self.average == "weighted":
             weighted: Array = (per_class * true).sum(axis=1) / true.sum(axis=1)
             return 1 - weighted
@@ -102,7 +103,8 @@ class Matthews(LabelMetric):
         hits, true, predicted = hits / total, true / total, predicted / total
         covariance = hits.sum(axis=1) - (true * predicted).sum(axis=1)
         variances = (1 - (true**2).sum(axis=1)) * (1 - (predicted**2).sum(axis=1))
-        return 1 - np.where(variances > NO_WEIGHT**2, covariance / np.sqrt(variances), 0)
+        losses: Array = 1 - np.where(variances > NO_WEIGHT**2, covariance / np.sqrt(variances), 0)
+        return losses
 
     def one_miss(self, truth: Truth, loss: float) -> float:
         return 2 * super().one_miss(truth, loss)  # it runs from -1 to 1
@@ -141,4 +143,5 @@ class Recall(LabelMetric):
     def at_each_threshold(self, hits: Array, true: Array, predicted: Array) -> Array:
         precise = hits[:, 1] >= self.min_precision * predicted[:, 1] - NO_WEIGHT
         tie_break = 1e-6 * predicted[:, 1] / true.sum(axis=1)  # of equal recalls, prefer fewer predicted positives
-        return np.where(precise, self.from_counts(hits, true, predicted) + tie_break, np.inf)
+        losses: Array = np.where(precise, self.from_counts(hits, true, predicted) + tie_break, np.inf)
+        return losses

@@ -40,4 +40,5 @@ class UnexplainedShare(SummedMetric):
 
     def finish(self, sums: Array) -> Array:
         spread = sums[:, 2] - sums[:, 1] ** 2 / sums[:, 3]
-        return np.where(spread > 0, sums[:, 0] / spread, np.nan)
+        losses: Array = np.where(spread > 0, sums[:, 0] / spread, np.nan)
+        return losses

@@ -36,9 +36,9 @@ class BitwiseTrees:
         self.groups = []
         for trees in chunks(len(leaves), min(TREES_AT_ONCE, LEAVES_AT_ONCE // leaves.max())):
             start, stop = trees.start, min(trees.stop, len(leaves))
-            splits = slice(first_split[start], first_split[stop])
+            splits = slice(int(first_split[start]), int(first_split[stop]))
             tree_outputs = np.arange(start, stop) % self.outputs == np.arange(self.outputs)[:, None]
-            leaf_values = values[first_leaf[start] : first_leaf[stop]]
+            leaf_values = values[int(first_leaf[start]) : int(first_leaf[stop])]
             group = _TreeGroup(leaves[trees], children[splits], self.conditions.of_split[splits], leaf_values)
             self.groups.append((tree_outputs.astype(np.float64), group))
 
@@ -156,7 +156,8 @@ class _TreeGroup:
         for digit in digits.reshape(self.digits, self.trees, rows)[::-1]:
             leaf += leaf
             leaf += digit
-        return self.values.take(leaf + self.first_leaf)
+        values: Array = self.values.take(leaf + self.first_leaf)
+        return values
 
 
 def _joined(high: Array, low: Array) -> Array:

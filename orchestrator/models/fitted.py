@@ -83,7 +83,8 @@ class FittedRecipe(Storable, kind="recipe"):
 
         def take(positions: Index) -> Sample:
             taken, is_deployment = sample.take(positions), rows.is_deployment[positions]
-            weight = taken.weight * np.where(is_deployment, recipe.get("adapt.weight"), source_weight[positions])
+            factor: Array = np.where(is_deployment, float(recipe.get("adapt.weight")), source_weight[positions])
+            weight = taken.weight * factor
             if recipe.adapted and weight.any():
                 weight = weight / weight.mean()
             return replace(taken, rows=self._marked(taken.rows, is_deployment), weight=weight)

@@ -127,7 +127,8 @@ class NeighbourModel(Predictor, Storable, kind="nca"):
             pull /= distances
             for rows, pulled in ((block, pull @ with_ones), (slice(None), pull.T @ with_ones[block])):
                 gradient[rows] += pulled[:, :-1] - points[rows] * pulled[:, -1:]
-        return gradient / len(points) + np.float32(TINY)
+        mean: Array = gradient / len(points) + np.float32(TINY)
+        return mean
 
     def _embedded(self, layers: Layers, x: Array) -> Array:
         return layers.forward_in_chunks(x, self._inputs)

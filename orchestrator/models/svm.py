@@ -120,7 +120,8 @@ class KernelMachine(Predictor, Storable, kind="support_vectors"):
         products: Array = (x @ transposed).toarray() if sparse.issparse(x) else x @ transposed
         if self.kernel == "poly":
             base = self.gamma * products + 1
-            return base * base * base
+            cubed: Array = base * base * base
+            return cubed
         squared = row_norms(x, squared=True)[:, None] + squared_lengths - 2 * products
         similarities: Array = np.exp(-self.gamma * squared)
         return similarities

@@ -106,7 +106,7 @@ class TextNetwork(Network):
         lengths = np.array([len(tokens) for tokens in self._tokenize(cells, embedding)["input_ids"]])
         longest_first = np.argsort(-lengths, kind="stable")
         while len(longest_first):
-            count = max(BATCH_TOKENS[device()] // max(lengths[longest_first[0]], 1), 1)
+            count = max(BATCH_TOKENS[device()] // max(int(lengths[longest_first[0]]), 1), 1)
             yield longest_first[:count]
             longest_first = longest_first[count:]
 

@@ -128,7 +128,7 @@ def reviews():
 
 def test_a_run_on_text_encodes_and_fine_tunes_and_its_export_names_the_encoder(runner):
     options = {"model": {"encoders": [ENGLISH[0].name]}, "data": {"types": {"review": "text"}}}
-    audit = runner.only("transfer", reviews(), trials=7, **options)
+    audit = runner.only("transfer", reviews(), run={"budget": "5m"}, trials=7, **options)
     assert accepted(audit)[0][1] == "transfer"
     assert [it.status for it in audit.history.trials.values() if it.recipe.family == "fine_tuned"][:1] == ["done"]
     assert ENGLISH[0].revision in runner.command("export", "run", "-o", "model").stdout

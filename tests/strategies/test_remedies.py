@@ -60,7 +60,7 @@ def test_polynomial_degree_falls_against_variance(runner):
 
 def test_train_longer_adds_rounds(runner):
     model = {"family": "lightgbm", "params": {"rounds": 10, "learning_rate": 0.01}}
-    audit = runner.only("train_longer", values(1000), goal=RMSE, model=model, trials=3)
+    audit = runner.only("train_longer", values(1000), goal=RMSE, model=model, run={"budget": "15s"}, trials=3)
     assert accepted(audit)[0] == ("bias", "train_longer")
     assert audit.history.finished.test.value < 0.5
 
@@ -246,5 +246,5 @@ def test_early_stopping_slows_a_hot_booster(runner):
 
 def test_edges_are_tried_first_where_pixels_overfit(runner):
     rows = load_digits(as_frame=True).frame.rename(columns={"target": "y"}).head(400)
-    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, trials=1)
+    audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, run={"budget": "10s"}, trials=1)
     assert (audit.history.rounds[0].gap, audit.history.rounds[0].remedy) == ("variance", "more_features")

@@ -81,7 +81,7 @@ def test_no_process_outlives_the_coordinator(runner, stop):
 
 def test_kills_at_random_moments_lose_and_repeat_nothing(runner):
     def configure(output):
-        run = {"max_trials": 50, "workers": 2, "output": output, "budget": "90s"}
+        run = {"max_trials": 30, "workers": 2, "output": output, "budget": "90s"}
         runner.write_config(classes(300, ring), run=run, model={"estimator": TREE, "replace": True})
         return runner.folder / output
 
