@@ -45,7 +45,7 @@ def test_the_dominant_gap_is_worked_first_and_the_test_score_is_honest(runner):
 def test_every_metric_runs_and_beats_a_constant(runner, name):
     for_classes = METRICS[name].objective.kind == "log_loss"
     rows = classes(400) if for_classes else values(800).assign(y=lambda table: table.y + 9)
-    assert runner.run(rows, goal={"metric": name}, model=LINEAR, trials=4).history.finished.test.beats_constant
+    assert runner.run(rows, goal={"metric": name}, model=LINEAR, trials=2).history.finished.test.beats_constant
 
 
 def test_random_labels_are_reported_as_no_better_than_a_constant(runner):

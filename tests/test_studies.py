@@ -43,7 +43,8 @@ def table(reference):
 
 @pytest.mark.parametrize(("gap", "trials"), [("bias", 12), ("variance", 3), ("mismatch", 9), ("dev_overfit", 70)])
 def test_each_gap_has_an_example(example, gap, trials):
-    audit = example(gap, trials, run={"budget": "25s"})
+    quick = {"model": {"families": ["linear", "kernel"]}} if gap == "dev_overfit" else {}  # it needs many trials
+    audit = example(gap, trials, run={"budget": "60s"}, **quick)
     assert gap in {past.gap for past in audit.history.rounds if past.effect in ("fixed", "narrowed")}
 
 

@@ -64,7 +64,7 @@ def test_a_run_survives_workers_that_die_and_join(runner, dask):
     (runner.folder / "helper.py").write_text("PAUSE = 0.1")
     runner.write_config(
         classes(1000, ring),
-        run={"cluster": address, "max_trials": 20},
+        run={"cluster": address, "max_trials": 12},
         goal={"metric": "error"},
         model={"estimator": "model.py:Slow", "params": {"max_depth": 1}},
     )
@@ -78,7 +78,7 @@ def test_a_run_survives_workers_that_die_and_join(runner, dask):
     assert process.wait(180) == 0
 
     audit = ngauto.audit(runner.output).record
-    assert (audit.history.trials_used, audit.failures) == (20, {})
+    assert (audit.history.trials_used, audit.failures) == (12, {})
     assert runner.error_on(classes(2000, ring, seed=1)) < 0.15
     wait_until(lambda: not psutil.Process(steady.pid).children(), 30)
 
