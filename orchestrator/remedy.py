@@ -75,6 +75,7 @@ class Fit:
     brief: bool = False  # while any start is untried, a round tries just the starts
     time_share: float = ROUND_SHARE
     at_once: bool = False  # it changes what every later round works on, so it goes before all others
+    alternates: bool = False  # the further starts of a family that has run take turns with sampled trials
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Architecture(Remedy):
         promise = situation.prior * (PROMISE_ONCE_TRIED + (BEFORE_TUNING - PROMISE_ONCE_TRIED) * untried**2)
         reason = "another family may suit the data better, alone or in a blend"
         time_share = TIME_SHARE + MORE_TIME_WHILE_UNTRIED * untried
-        return Fit(reason, promise, branches, starts, brief=True, time_share=time_share)
+        return Fit(reason, promise, branches, starts, brief=True, time_share=time_share, alternates=True)
 
 
 def _resting(situation: Situation) -> set[str]:

@@ -50,7 +50,7 @@ class Search:
     ) -> None:
         self.study, self.chosen, self.cv, self.budget = study, chosen, cv, budget
         self.earlier, self.seed, self.blend = earlier, seed, blend
-        self.space = Space(proposal)
+        self.space, self.alternates = Space(proposal), proposal.alternates
         self.asked = {*tried, *(trial.recipe.key for trial in earlier)}
         self.remembered = [trial for trial in earlier if self.space.holds(trial.recipe)][:MAX_REMEMBERED]
         self.told: list[Trial] = []
@@ -105,11 +105,21 @@ class Search:
         return len(self.space.branches) == 1 and 0 < len(knobs) == len(inert_knobs(subject, self.told, knobs))
 
     def _ask(self) -> Recipe | None:
-        if queued := next(filter(self._may_start, self.queue), None):
-            self.queue.remove(queued)
-            params, distributions = self.space.point(queued)
-            self.study.enqueue_trial(params)
-            return self._take(queued, self.study.ask(distributions))
+        queued = next(filter(self._may_start, self.queue), None)
+        if (queued is None or self._is_the_samplers_turn(queued)) and (sampled := self._ask_a_sampler()):
+            return sampled
+        if queued is None:
+            return None
+        self.queue.remove(queued)
+        params, distributions = self.space.point(queued)
+        self.study.enqueue_trial(params)
+        return self._take(queued, self.study.ask(distributions))
+
+    def _is_the_samplers_turn(self, queued: Recipe) -> bool:
+        has_run = any(trial.recipe.family == queued.family for trial in (*self.earlier, *self.told))
+        return self.alternates and has_run and len(self.optuna_trials) % 2 == 1
+
+    def _ask_a_sampler(self) -> Recipe | None:
         if self.enumerated or not (self.budget.allows(0) and self._in_round(0)):
             return None
         # A fresh sampler for each trial, since a sampler's state would not survive a resume.

@@ -35,6 +35,12 @@ def test_a_logistic_regression_is_tuned_by_whichever_penalty_the_user_set(runner
     assert audit.history.finished.paste.keys() == penalty.keys()
 
 
+def test_a_knob_for_a_penalty_that_is_unset_starts_from_its_default(runner):
+    knobs = {"C": {"role": "lambda", "inverse": True, "low": 0.1, "high": 1e4, "log": True}}
+    model = {"estimator": "sklearn.linear_model:LogisticRegression", "knobs": knobs}
+    assert runner.diagnose(classes(200), model=model).start.champion.lead.get("C") == 1
+
+
 def test_capacity_grows_a_stump(runner):
     audit = runner.only(
         "capacity", classes(3000, ring), goal=GOAL, model={"estimator": TREE, "params": {"max_depth": 1}}

@@ -1,8 +1,10 @@
 """What Optuna sees of a run."""
 
+from itertools import pairwise
+
 import optuna
 from optuna.storages.journal import JournalFileBackend
-from support import TREE, classes, ring
+from support import TREE, classes, ring, values
 
 
 def trials_in(runner):
@@ -29,3 +31,10 @@ def test_the_journal_holds_no_value_that_was_not_fitted(runner):
     assert trials[0].user_attrs["recipe"]["settings"]["gamma"] == "scale"
     for trial in trials:
         assert trial.params.items() <= trial.user_attrs["recipe"]["settings"].items()
+
+
+def test_a_study_of_several_families_samples_between_their_later_starts(runner):
+    runner.only("architecture", values(300), model={"families": ["linear", "kernel"]}, trials=5)
+    is_queued = ["fixed_params" in trial.system_attrs for trial in trials_in(runner) if trial.duration]
+    assert is_queued[0]
+    assert (False, True) in pairwise(is_queued)

@@ -19,7 +19,7 @@ from ngauto.models.user import boosters
 from ngauto.models.user.family import UserModel
 from ngauto.models.user.fitted_estimator import FittedEstimator
 from ngauto.models.user.inputs import Inputs, ScaledMatrix, Table, TreeTable
-from ngauto.models.user.known_knobs import TYPICAL, UNSET, by_part, known_knobs, spelling
+from ngauto.models.user.known_knobs import DEPRECATED, TYPICAL, UNSET, by_part, known_knobs, spelling
 from ngauto.models.user.parts import (
     column_settings,
     column_transformers,
@@ -54,6 +54,8 @@ class Estimator(UserModel):
             if name not in own and name not in unset and not boosters.is_booster(final):  # boosters take any name
                 raise InputError(f"model.knobs: the estimator has no parameter {name!r}. {did_you_mean(name, own)}")
             self._checked({name: knob.at(0.5)}, f"model.knobs.{name}")
+            if str(own.get(name)) == DEPRECATED and name in unset:  # a knob needs a value to be turned from
+                self.fixed, own = self.fixed | {name: unset[name]}, own | {name: unset[name]}
         usable = {name: knob for name, knob in known.items() if name in own or name in unset}
         super().__init__(type(built).__name__, own, usable if model.knobs is None else model.knobs, unset)
 

@@ -57,8 +57,10 @@ KNOWN: dict[tuple[str, ...], dict[str, Knob]] = {
         **_RATE,
     },
 }
+DEPRECATED = "deprecated"  # what scikit-learn reports for an unset parameter that it is replacing
 # What these libraries use for a parameter that they report as unset.
 UNSET: dict[str, Settings] = {
+    "LogisticRegression": {"C": 1.0},
     "XGBModel": {
         "n_estimators": 100,
         "learning_rate": 0.3,
@@ -136,7 +138,7 @@ def known_knobs(estimator: Any) -> dict[str, Knob]:
         if "LGBMModel" in lineage(part) and (part.max_depth or 0) > 0:  # that limit, not num_leaves, may be what binds
             knobs[f"{prefix}max_depth"] = _DEPTH["max_depth"]
         # From scikit-learn 1.10 the penalty is alpha, unless the user has set C. The two cannot be set together.
-        if "LogisticRegression" in lineage(part) and params_of(part).get("C") == "deprecated":
+        if "LogisticRegression" in lineage(part) and params_of(part).get("C") == DEPRECATED:
             del knobs[f"{prefix}C"]
             knobs[f"{prefix}alpha"] = span("lambda", 1e-3, 1e4)
     return knobs
