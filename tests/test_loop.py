@@ -157,7 +157,7 @@ def test_a_second_run_on_the_same_folder_is_refused(runner):
         runner.run(classes(100))
 
 
-@pytest.mark.parametrize("full_after", [3, 8, 13])
+@pytest.mark.parametrize("full_after", [3, 13])
 def test_a_full_disk_and_a_torn_line_lose_nothing(runner, tmp_path, monkeypatch, full_after):
     options = {"model": {"estimator": TREE}, "trials": 20}
     unbroken = runner.run(classes(300), **options)

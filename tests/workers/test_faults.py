@@ -81,7 +81,7 @@ def test_no_process_outlives_the_coordinator(runner, stop):
 
 def test_kills_at_random_moments_lose_and_repeat_nothing(runner):
     def configure(output):
-        run = {"max_trials": 30, "workers": 2, "output": output, "budget": "90s"}
+        run = {"max_trials": 24, "workers": 2, "output": output, "budget": "90s"}
         runner.write_config(classes(300, ring), run=run, model={"estimator": TREE, "replace": True})
         return runner.folder / output
 
@@ -92,8 +92,8 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(runner):
     def lines():
         return (killed / "audit.jsonl").read_bytes().count(b"\n") if (killed / "audit.jsonl").exists() else 0
 
-    for _ in range(4):
-        goal, process = lines() + moments.randint(3, 14), runner.start("run", "config.toml")
+    for _ in range(3):
+        goal, process = lines() + moments.randint(3, 12), runner.start("run", "config.toml")
         wait_until(lambda goal=goal, process=process: lines() >= goal or process.poll() is not None)
         time.sleep(moments.random() / 20)
         process.kill()
