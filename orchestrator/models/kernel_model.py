@@ -86,6 +86,7 @@ class KernelModel(Predictor, Storable, kind="kernel_ridge"):
 
     def _solve(self, members: Index, targets: Array, ridge: Array) -> Array:
         points, words = self.points[members], self._words_of(members)
+        points -= points.mean(axis=0)  # far from the origin, float32 would lose the distances within a cell
         anchors, gram = Anchors(points), np.zeros((len(members), len(members)), dtype=np.float32)
         for jitter in JITTERS:
             for block in chunks(len(members), SOLVER_BLOCK_ROWS):  # the lower triangle is all that Cholesky reads
@@ -115,7 +116,8 @@ class KernelModel(Predictor, Storable, kind="kernel_ridge"):
         return self.target.restored(scores)
 
     def _cell_scores(self, cell: int, points: Array, words: Any) -> Array:
-        (members, mean, coefficients), (anchors, anchor_words) = self.cells[cell], self._anchors[cell]
+        (members, mean, coefficients), (middle, anchors, anchor_words) = self.cells[cell], self._anchors[cell]
+        points = points - middle
         scores = np.empty((len(points), len(mean)), dtype=np.float32)
         # On a wide table the product outweighs the rest, and it is quicker in tall blocks.
         for block in chunks(len(points), max(BLOCK_ENTRIES // len(members), min(points.shape[1], SOLVER_BLOCK_ROWS))):
@@ -126,12 +128,14 @@ class KernelModel(Predictor, Storable, kind="kernel_ridge"):
         return scores + mean
 
     @cached_property
-    def _anchors(self) -> list[tuple[Anchors, Any]]:
-        """Each cell's points, and its transposed TF-IDF, ready to be multiplied by."""
-        return [
-            (Anchors(self.points[members]), None if self.tf_idf is None else self.tf_idf[members].T.tocsr())
-            for members, _, _ in self.cells
-        ]
+    def _anchors(self) -> list[tuple[Array, Anchors, Any]]:
+        """Each cell's middle, its points about that, and its transposed TF-IDF, ready to be multiplied by."""
+        cells = []
+        for members, _, _ in self.cells:
+            points, words = self.points[members], self._words_of(members)
+            middle = points.mean(axis=0)
+            cells.append((middle, Anchors(points - middle), None if words is None else words.T.tocsr()))
+        return cells
 
     def _words_of(self, members: Index) -> Any:
         return None if self.tf_idf is None else self.tf_idf[members]

@@ -14,6 +14,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from ngauto.errors import InputError
@@ -25,7 +26,7 @@ from ngauto.utils.usercode import describe
 
 SUFFIX = ".npz"
 ARCHIVE_START = b"PK"  # of every zip file; a format 1 model is a bare pickle
-MAX_INLINE_TEXT = 1000  # longer text is stored as bytes, which spares JSON its escaping
+MAX_INLINE_TEXT = 1000  # longer text, such as LightGBM's trees, is stored compressed
 
 
 class UnreadableModel(InputError):
@@ -80,7 +81,7 @@ def holds_pickle(stored: bytes) -> bool:
 
 def holds_bytecode(stored: bytes) -> bool:
     """Whether a function or class of the user's is pickled by value, which only the same Python can run."""
-    return b"CodeType" in stored  # cloudpickle names that type, and neither format is compressed
+    return b"CodeType" in stored  # cloudpickle names that type, and neither format compresses a pickle
 
 
 def _is_storable(value: object) -> bool:
@@ -99,7 +100,12 @@ class _Writer:
         if isinstance(value, np.number | np.bool_ | np.str_):
             value = value.item()
         if type(value) is str and len(value) > MAX_INLINE_TEXT:
-            return {"type": "text", "utf8": self._bytes(value.encode())}
+            utf8 = value.encode()
+            return {
+                "type": "zstd_text",
+                "size": len(utf8),
+                "content": self._bytes(pa.compress(utf8, "zstd", asbytes=True)),
+            }
         if value is None or type(value) in (bool, int, float, str):
             return value
         if type(value) is list:
@@ -158,8 +164,9 @@ class _Reader:
         if not isinstance(node, dict):
             return node
         match node["type"]:
-            case "text":
-                return self.decode(node["utf8"]).tobytes().decode()
+            case "zstd_text":
+                utf8: bytes = pa.decompress(self.decode(node["content"]), node["size"], "zstd", asbytes=True)
+                return utf8.decode()
             case "tuple":
                 return tuple(self.decode(node["items"]))
             case "dict":

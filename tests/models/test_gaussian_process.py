@@ -7,6 +7,7 @@ from support import Bench, values
 from ngauto.features.scaling import Scaler
 from ngauto.models.base import Fitting
 from ngauto.models.distance import learn_distance, likelihood_gradients
+from ngauto.models.kernel_model import Embedding, KernelModel
 from ngauto.models.similarity import Anchors, similarity
 
 KERNELS = {"gaussian": RBF(0.5**0.5), "matern": Matern(nu=1.5), "laplace": Matern(nu=0.5)}
@@ -67,3 +68,13 @@ def test_copies_of_rows_do_not_hide_the_noise():
     x, noise = np.random.default_rng(0).normal(size=(2, 100, 1))
     y = (x + noise)[:, 0]
     assert noise_learnt(np.tile(x, (3, 1)), np.tile(y, 3)) == pytest.approx(noise_learnt(x, y), rel=0.05)
+
+
+def test_cells_far_from_the_origin_are_solved_as_well_as_near_ones():
+    x = np.random.default_rng(0).random((1200, 2))
+    y = np.sin(6 * x[:, 0]) + x[:, 1]
+    sample = sample_of(x + 3000 * (np.arange(1200) % 2)[:, None], y)
+    params = {"kernel": "laplace", "lambda": 0.01, "cell_rows": 500}
+    scaler = Scaler(sample.rows)
+    model = KernelModel(Embedding(scaler, scaler.scale), params, sample, Fitting(shape_of(sample).problem))
+    assert np.median(np.abs(model.scores(sample.rows)[:, 0] - y)) < 0.02

@@ -140,3 +140,10 @@ def test_threads_give_each_models_own_scores(monkeypatch):
     rows = SAMPLES["values"].rows.take(np.random.default_rng(0).integers(100, size=1000))
     for model, scores in zip(models, scores_of_each(models, rows), strict=True):
         np.testing.assert_allclose(scores, model.scores(rows), atol=2e-3)
+
+
+def test_long_text_is_stored_compressed():
+    text = "threshold=0.5 für größere Bäume\n" * 10_000
+    stored = storage.dumps(text)
+    assert storage.loads_tree(stored) == text
+    assert len(stored) < len(text) / 10
