@@ -85,7 +85,8 @@ def plot(out, peer_results, picture):
     peers = pd.DataFrame(read_results(Path(peer_results))).query("task == @name and system != 'ngauto'")
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
-    left.step(losses.seconds / 60, losses.holdout, where="post", label="ngauto, holdout")
+    searching = losses.assign(holdout=losses.holdout[:-1]).ffill()  # the last model is the refitted one
+    left.step(losses.seconds / 60, searching.holdout, where="post", label="ngauto, holdout")
     left.step(losses.seconds / 60, losses.dev, where="post", color="C0", linestyle=":", label="ngauto, dev")
     left.plot(losses.seconds.iloc[-1] / 60, losses.holdout.iloc[-1], "C0*", markersize=11, label="ngauto, delivered")
     for place, (system, runs) in enumerate(peers.dropna(subset="loss").groupby("system"), start=1):
@@ -96,7 +97,7 @@ def plot(out, peer_results, picture):
         right.plot(looks.seconds[:-1] / 60, looks[column][:-1] / 1000, linewidth=0.8, label=column)
     right.set(xlabel="minutes", ylabel="GB", ylim=(0, None))
     for axes in (left, right):
-        axes.legend(frameon=False)
+        axes.legend(fontsize="small", edgecolor="grey")
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(picture, dpi=110)
 
