@@ -15,6 +15,7 @@ def simulation(monkeypatch, pool):
     return simulate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("withheld", [False, True], ids=["human level", "no human level"])
 def test_diagnoses_and_audits_are_right_where_the_truth_is_known(simulation, withheld):
     cells = [("none", "binary"), ("bias", "regression")]

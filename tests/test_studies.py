@@ -41,7 +41,10 @@ def table(reference):
     return resolve(reference, ROOT / "studies", "example")()
 
 
-@pytest.mark.parametrize(("gap", "trials"), [("bias", 12), ("variance", 3), ("mismatch", 9), ("dev_overfit", 70)])
+@pytest.mark.parametrize(
+    ("gap", "trials"),
+    [("bias", 12), ("variance", 3), ("mismatch", 9), pytest.param("dev_overfit", 70, marks=pytest.mark.slow)],
+)
 def test_each_gap_has_an_example(example, gap, trials):
     quick = {"model": {"families": ["linear", "kernel"]}} if gap == "dev_overfit" else {}  # it needs many trials
     audit = example(gap, trials, run={"budget": "60s"}, **quick)
@@ -95,6 +98,7 @@ def test_rare_events_get_one_monotone_calibrated_model(runner, example):
     assert chances[0].mean() == pytest.approx(rows.fraud.mean(), rel=0.25)
 
 
+@pytest.mark.slow
 def test_recall_at_a_least_precision_reports_its_precision_on_test(example):
     test = example("rare_events", 2, goal={"min_precision": 0.3}).history.finished.test
     assert test.classes[1].precision == pytest.approx(0.3, abs=0.12)

@@ -126,6 +126,7 @@ def reviews():
     return pd.DataFrame([{"review": f"I have to say that the evening was {word}.", "y": y} for word, y in labelled])
 
 
+@pytest.mark.slow
 def test_a_run_on_text_encodes_and_fine_tunes_and_its_export_names_the_encoder(runner):
     options = {"model": {"encoders": [ENGLISH[0].name]}, "data": {"types": {"review": "text"}}}
     audit = runner.only("transfer", reviews(), run={"budget": "5m"}, trials=7, **options)
@@ -136,6 +137,7 @@ def test_a_run_on_text_encodes_and_fine_tunes_and_its_export_names_the_encoder(r
     assert list(ngauto.load(runner.folder / "model").predict(unseen)) == ["good", "bad"]
 
 
+@pytest.mark.slow
 def test_a_folder_of_photos_goes_through_init_run_and_predict(runner, pictures):
     example, random = runpy.run_path(str(ROOT / "studies/photos/data.py")), np.random.default_rng(0)
     for number, part in enumerate(["gear", "spring"] * 23):
@@ -151,6 +153,7 @@ def test_a_folder_of_photos_goes_through_init_run_and_predict(runner, pictures):
     assert list(pd.read_csv(runner.folder / "out.csv").prediction) == ["gear", "spring"] * 3
 
 
+@pytest.mark.slow
 def test_with_no_network_and_no_cached_encoder_the_run_goes_on_and_says_so(runner, monkeypatch):
     runner.write_config(reviews(), data={"types": {"review": "text"}}, run={"max_trials": 2, "workers": 1})
     with socket.socket() as not_listening:

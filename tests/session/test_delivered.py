@@ -31,6 +31,7 @@ def test_the_interval_from_one_test_group_allows_for_how_groups_vary(runner):
     assert test.high - test.low > 1  # were its rows independent, it would be under 0.2
 
 
+@pytest.mark.slow
 def test_a_panel_gives_the_same_error_sorted_as_shuffled(runner, tmp_path):
     random = np.random.default_rng(0)
     level = random.normal(0, 3, 200)

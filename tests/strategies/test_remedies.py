@@ -250,6 +250,7 @@ def test_early_stopping_slows_a_hot_booster(runner):
     assert audit.history.champion.lead.get("learning_rate") < 0.1
 
 
+@pytest.mark.slow
 def test_edges_are_tried_first_where_pixels_overfit(runner):
     rows = load_digits(as_frame=True).frame.rename(columns={"target": "y"}).head(400)
     audit = runner.run(rows, data={"image_shape": [8, 8]}, goal={"human_level": 0.1}, run={"budget": "10s"}, trials=1)
