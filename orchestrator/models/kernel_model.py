@@ -1,6 +1,7 @@
 """Fitted kernel ridge regression. Past `cell_rows` rows, overlapping k-means cells get a model each."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,7 @@ ONE_CELL_SLACK = 1.2  # a table this much larger than a cell is still solved soo
 ROWS_PER_CENTRE = 100  # of the sample that k-means is fitted on
 BLOCK_ENTRIES = 200_000  # a block of the kernel matrix this large stays in the processor's cache
 SOLVER_BLOCK_ROWS = 256
+CENTRES_PER_PASS = 32  # over a large table's points, which take longer to fetch than to multiply
 JITTERS = (0, 0.01, 1.0)  # added to the diagonal in turn, as rounding can leave a float32 kernel matrix singular
 
 
@@ -74,19 +76,29 @@ class KernelModel(Predictor, Storable, kind="kernel_ridge"):
         if count > 1:
             k_means = KMeans(count, n_init=1, max_iter=10, random_state=fitting.seed)
             self.centres = k_means.fit(self.points[random_rows(len(train), ROWS_PER_CENTRE * count)]).cluster_centers_
-        _, to_nearest = self._nearest_centre(self.points)
         self.cells = []
-        for centre in self.centres:
-            # The cell's own rows, and then those that came closest to belonging.
-            further_by = centre @ centre - 2 * (self.points @ centre) - to_nearest
-            members = np.sort(np.argpartition(further_by, size - 1)[:size]).astype(np.int32)
+        for members in self._members_of_cells(size):
             weight = np.maximum(train.weight[members], 1e-6)
             mean = np.average(targets[members], axis=0, weights=weight)
             self.cells.append((members, mean, self._solve(members, targets[members] - mean, params["lambda"] / weight)))
 
+    def _members_of_cells(self, size: int) -> Iterator[Index]:
+        """For each centre, its own rows, and then those that came closest to belonging."""
+        _, to_nearest = self._nearest_centre(self.points)
+        for block in chunks(len(self.centres), CENTRES_PER_PASS):
+            centres = self.centres[block]
+            for centre, products in zip(centres, centres @ self.points.T, strict=True):
+                further_by = centre @ centre - 2 * products - to_nearest
+                yield np.sort(np.argpartition(further_by, size - 1)[:size]).astype(np.int32)
+
+    def _centred(self, members: Index) -> tuple[Array, Array]:
+        """A cell's middle, and its points about that. Far from the origin, float32 would lose their distances."""
+        points = self.points[members]
+        middle = points.mean(axis=0)
+        return middle, points - middle
+
     def _solve(self, members: Index, targets: Array, ridge: Array) -> Array:
-        points, words = self.points[members], self._words_of(members)
-        points -= points.mean(axis=0)  # far from the origin, float32 would lose the distances within a cell
+        (_, points), words = self._centred(members), self._words_of(members)
         anchors, gram = Anchors(points), np.zeros((len(members), len(members)), dtype=np.float32)
         for jitter in JITTERS:
             for block in chunks(len(members), SOLVER_BLOCK_ROWS):  # the lower triangle is all that Cholesky reads
@@ -132,9 +144,8 @@ class KernelModel(Predictor, Storable, kind="kernel_ridge"):
         """Each cell's middle, its points about that, and its transposed TF-IDF, ready to be multiplied by."""
         cells = []
         for members, _, _ in self.cells:
-            points, words = self.points[members], self._words_of(members)
-            middle = points.mean(axis=0)
-            cells.append((middle, Anchors(points - middle), None if words is None else words.T.tocsr()))
+            (middle, points), words = self._centred(members), self._words_of(members)
+            cells.append((middle, Anchors(points), None if words is None else words.T.tocsr()))
         return cells
 
     def _words_of(self, members: Index) -> Any:
