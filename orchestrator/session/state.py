@@ -26,6 +26,7 @@ from ngauto.recipe import Champion, Recipe
 from ngauto.record.events import Event, Trial
 from ngauto.record.folder import RunFolder
 from ngauto.record.history import History, ranked
+from ngauto.record.ledger import BLEND
 from ngauto.report.words import duration
 from ngauto.session.analyses import HeldOut
 from ngauto.session.setup import Setup
@@ -164,8 +165,6 @@ class RunState:
         history, setup, ending, costs = self.history, self.setup, self.ending, self.cv.costs
         if setup.named and not history.rounds and history.diagnosis.dominant:
             ending = replace(ending, refit=False)  # mending the user's model gains more than refitting it as it is
-        best_by_family = {trial.recipe.family: trial for trial in reversed(self.leaders())}
-        could_blend = ranked(best_by_family.values()) if setup.may_blend else []
         effort = history.rounds[-1].effort if history.rounds else 0
         horizon = self.clock.horizon(costs.wall(history.start.champion.lead), effort)
         return RoundBudget(
@@ -173,13 +172,26 @@ class RunState:
             costs,
             ending,
             horizon=self.clock.budget if whole else horizon,
-            search_deadline=ending.search_deadline(self.member_trials(), could_blend),
+            search_deadline=ending.search_deadline(self.member_trials(), self._could_blend()),
             trials_left=self.clock.trials_left(history.trials_used),
             memory=setup.memory,
             lead=history.champion.lead,
             blends=setup.may_blend and setup.has_remedy("blend"),
             backlog=self.cv.runner.backlog,
             encoding=self._encoding_seconds,
+        )
+
+    def _could_blend(self) -> list[Trial]:
+        """The best trial of each family, best first. No time is kept for one that a blend has passed over."""
+        if not self.setup.may_blend:
+            return []
+        history = self.history
+        last_blend = max((past.number for past in history.rounds if past.remedy == BLEND), default=0)
+        best_by_family = {trial.recipe.family: trial for trial in reversed(self.leaders())}
+        return ranked(
+            trial
+            for family, trial in best_by_family.items()
+            if trial.round >= last_blend or history.champion.family_share(family)
         )
 
     def _encoding_seconds(self, recipes: Sequence[Recipe]) -> float:

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from report.made_up_runs import study
 from support import FakeTime, values
 
 from ngauto.budget.clock import start_clock
@@ -73,6 +74,20 @@ def test_a_slow_final_fit_ends_the_search_sooner_but_never_takes_most_of_the_bud
         monkeypatch.setattr(state.cv.costs, "refit", lambda trial, seconds=seconds: seconds)
         deadlines.append(state.round_budget().search_deadline)
     assert 100 > deadlines[0] > 90 > deadlines[1] > deadlines[2] > 60
+
+
+def test_no_time_is_kept_for_a_slow_family_that_a_blend_has_passed_over(runner, monkeypatch):
+    with runner.state(values(300), trials=None, clock=FakeTime(), run={"budget": 100}) as state:
+        open_session(state)
+        measure_start(state)
+        state.cv.run([Recipe(family="linear", settings={"lambda": 1.0, "degree": 1, "scaling": "standard"})], 1, 100)
+        leaders = [trial for trial in state.cv.oof.trials.values() if trial.round == 1] + state.member_trials()
+        monkeypatch.setattr(state, "leaders", lambda: leaders)
+        monkeypatch.setattr(state.cv.costs, "refit", lambda trial: 20 if trial.round else 0.01)
+        before = state.round_budget().search_deadline
+        unchanged = {name: getattr(state.history, name) for name in ("champion", "plan", "version")}
+        state.history.rounds.append(study(2, accepted=False)[-1].but(remedy="blend", **unchanged))
+        assert before < 75 < 90 < state.round_budget().search_deadline
 
 
 def test_a_run_whose_time_is_up_still_delivers_its_model(state):
