@@ -69,7 +69,10 @@ class _Ledger:
         yield Text(self._credit())
         yield from self._table()
         moved = {line.remedy for line in self.lines}
-        if idle := [line.remedy for line in self.audit.ledger if line.rounds and line.remedy not in moved]:
+        measured = {past.remedy for past in self.audit.history.rounds if past.remeasured} - moved
+        if measured:
+            yield Text(f"Kept, to measure the model on more dev rows: {listed(sorted(measured), MAX_NAMED)}.")
+        if idle := [line.remedy for line in self.audit.ledger if line.rounds and line.remedy not in moved | measured]:
             yield Text(f"Tried, with no gain: {listed(idle, MAX_NAMED)}.")
         yield Text(" ".join(self._how_to_read()), "quiet")
         waterfalls = list(self._waterfalls())

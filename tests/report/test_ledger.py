@@ -1,7 +1,7 @@
 import pytest
-from report.made_up_runs import audit_of, good_run, words
+from report.made_up_runs import audit_of, good_run, study, words
 
-from ngauto.diagnosis.findings import Interval
+from ngauto.diagnosis.findings import ZERO, Interval
 from ngauto.diagnosis.gaps import Reference
 from ngauto.report.blocks import Charts, Table
 from ngauto.report.ledger import ledger
@@ -54,6 +54,14 @@ def test_where_higher_is_better_gains_raise_the_score():
     audit = audit_of([opened.but(metric="accuracy", higher_is_better=True), *log])
     assert block_of(Charts, ledger(audit)).charts[0].steps[0].change == pytest.approx(0.06)
     assert cells(outlook(audit))[2][2] == "≈ 8.5%"
+
+
+def test_a_larger_dev_set_is_not_listed_as_a_remedy_that_failed():
+    *log, finished = good_run()
+    kept = study(3, accepted=True)[-1].but(remedy="grow_dev", gain=ZERO, expected_gain=0.0, remeasured=-0.01, tried=())
+    failed = study(4, accepted=False)[-1].but(remedy="capacity", tried=())
+    page = words(render_report(audit_of([*log, kept, failed, finished]), seconds=0))
+    assert "Kept, to measure the model on more dev rows: grow_dev. Tried, with no gain: capacity." in page
 
 
 def test_hundreds_of_rounds_make_no_longer_ledger():
