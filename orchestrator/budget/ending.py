@@ -16,7 +16,7 @@ CLOSING_SECONDS = 0.55
 CLOSING_SHARE, MAX_CLOSING_SECONDS = 0.005, 30.0  # a longer run has a longer log, and a larger report
 CLOSING_SECONDS_PER_ROW = 1e-6
 AFTER_THE_FITS = 0.75  # of those seconds: the rest is spent while the workers still fit
-EXIT_SECONDS = 0.3  # after the charts
+EXIT_SECONDS = 0.35  # after the charts, on a typical core
 PYTORCH_EXIT_SECONDS = 0.5  # more, in a process that has loaded it
 
 # For all charts, or else for the ledger's two. A run that can afford neither draws what its spare time allows.
@@ -77,7 +77,7 @@ class Ending:
 
     @property
     def seconds_for_charts(self) -> float:
-        return self.clock.left - EXIT_SECONDS - self._slow_exit
+        return self.clock.left - self.costs.slowness * EXIT_SECONDS - self._slow_exit
 
     @property
     def importance_seconds(self) -> float:

@@ -90,6 +90,15 @@ def test_no_time_is_kept_for_a_slow_family_that_a_blend_has_passed_over(runner, 
         assert before < 75 < 90 < state.round_budget().search_deadline
 
 
+def test_a_slow_machine_stops_drawing_charts_sooner(state, monkeypatch):
+    monkeypatch.undo()  # other tests draw no charts
+    kept_for_the_exit = []
+    for slowness in (1.0, 2.0):
+        monkeypatch.setattr(type(state.cv.costs), "slowness", slowness)
+        kept_for_the_exit.append(state.clock.left - state.ending.seconds_for_charts)
+    assert kept_for_the_exit[1] > kept_for_the_exit[0] > 0
+
+
 def test_a_run_whose_time_is_up_still_delivers_its_model(state):
     state.time.now = 97
     audit = run_to_the_end(state)
